@@ -1,0 +1,76 @@
+/// \file
+/// How a loop that cannot throw reports bad data to the host.
+#pragma once
+
+#include "error.h"
+
+namespace mshadow::detail {
+
+enum class Fault : uint32_t {
+  kIdOutOfRange,  ///< The id, and the number of rows.
+  kBadOffset,     ///< The offset's position, and the number of items.
+  kTableFull,     ///< The number of keys refused, and the capacity.
+};
+
+/// The first fault since the last check. It lives in host memory that the device can write, so
+/// looking at it costs no wait.
+class FaultRecord {
+ public:
+  MSHADOW_XINLINE void Report(const char* call, Fault fault, int64_t value, int64_t limit) {
+#ifdef __CUDA_ARCH__
+    volatile uint32_t& state = state_;
+    if (state != kClear || atomicCAS(&state_, kClear, kWriting) != kClear) return;
+    details_ = {call, fault, value, limit};
+    __threadfence_system();
+    state = kReady;
+#else
+    uint32_t expected = kClear;
+    if (!__atomic_compare_exchange_n(&state_, &expected, kWriting, false, __ATOMIC_ACQUIRE,
+                                     __ATOMIC_RELAXED)) {
+      return;
+    }
+    details_ = {call, fault, value, limit};
+    __atomic_store_n(&state_, kReady, __ATOMIC_RELEASE);
+#endif
+  }
+
+  /// Throws the fault, if there is one, and forgets it.
+  void Check() {
+    if (__atomic_load_n(&state_, __ATOMIC_ACQUIRE) != kReady) return;
+    const auto [call, fault, value, limit] = details_;
+    __atomic_store_n(&state_, kClear, __ATOMIC_RELEASE);
+    switch (fault) {
+      case Fault::kIdOutOfRange:
+        Fail(call, "id ", value, " is out of range for ", limit, " rows");
+      case Fault::kBadOffset:
+        Fail(call, "offsets[", value, "] decreases or lies outside [0, ", limit, "]");
+      case Fault::kTableFull:
+        Fail(call, "the table is full at ", limit, " keys and refused ", value, " new ones");
+    }
+  }
+
+ private:
+  static constexpr uint32_t kClear = 0, kWriting = 1, kReady = 2;
+
+  struct Details {
+    const char* call;  // A string literal: the device only passes it along.
+    Fault fault;
+    int64_t value;
+    int64_t limit;
+  };
+
+  uint32_t state_ = kClear;
+  Details details_{};
+};
+
+/// Where the loops of one call report.
+struct FaultSink {
+  FaultRecord* record = nullptr;
+  const char* call = nullptr;
+
+  MSHADOW_XINLINE void Report(Fault fault, int64_t value, int64_t limit) const {
+    if (record != nullptr) record->Report(call, fault, value, limit);
+  }
+};
+
+}  // namespace mshadow::detail

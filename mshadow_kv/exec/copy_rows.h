@@ -1,0 +1,114 @@
+/// \file
+/// The row copy behind every gather, scatter and table lookup.
+#pragma once
+
+#include <cstring>
+
+#include "../core/call.h"
+#include "divider.h"
+#include "packet.h"
+#include "threads.h"
+
+#if MSHADOW_CUDA_KERNELS
+#include "launch.cuh"
+#endif
+
+namespace mshadow::detail {
+
+/// One row's copy. A null `from` writes zeros, and a null `to` writes nothing.
+template <typename T>
+struct RowMove {
+  const T* from;
+  T* to;
+};
+
+/// Makes the copies `route(i)` for i in [0, n), of `cols` items each and in any order. `route` runs
+/// once for each i. `packed` says that every row starts on a packet boundary.
+template <typename T, typename Route>
+void CopyRows(const Call<cpu>& /*call*/, int64_t n, int64_t cols, bool /*packed*/,
+              const Route& route) {
+  // Routing a group before copying it lets the group's cache misses overlap.
+  constexpr int64_t kGroup = 16;
+  const size_t bytes = cols * sizeof(T);
+  ParallelFor(n, cols + kGroup, [&](int64_t begin, int64_t end) {
+    for (; begin < end; begin += kGroup) {
+      const int64_t count = Min(kGroup, end - begin);
+      RowMove<T> moves[kGroup];
+      for (int64_t i = 0; i < count; ++i) {
+        moves[i] = route(begin + i);
+        __builtin_prefetch(moves[i].from);
+      }
+      for (int64_t i = 0; i < count; ++i) {
+        void* to = moves[i].to;
+        if (to == nullptr) continue;
+        moves[i].from ? std::memcpy(to, moves[i].from, bytes) : std::memset(to, 0, bytes);
+      }
+    }
+  });
+}
+
+#if MSHADOW_CUDA_KERNELS
+struct CopyTuning {
+#ifndef TUNE_COPY_T
+#define TUNE_COPY_T 128
+#define TUNE_COPY_U 4
+#define TUNE_COPY_W 1024
+#endif
+  static constexpr int kThreads = TUNE_COPY_T;
+  static constexpr int kInFlight = TUNE_COPY_U;
+  static constexpr int64_t kPacketsPerWarp = TUNE_COPY_W;
+};
+
+template <typename T>
+__device__ T* ShufflePointer(T* pointer, int lane) {
+  return reinterpret_cast<T*>(__shfl_sync(kWholeWarp, reinterpret_cast<uintptr_t>(pointer), lane));
+}
+
+/// Each lane routes one row, then the warp copies those rows together.
+template <int n, typename T, typename Route>
+__global__ void __launch_bounds__(CopyTuning::kThreads)
+    CopyRowsKernel(int64_t rows, Divider per_row, int rows_per_warp, Route route) {
+  const int64_t first = GlobalThread() / kWarpSize * rows_per_warp;
+  const int64_t count = Min<int64_t>(rows_per_warp, rows - first);
+  RowMove<T> mine{};
+  if (Lane() < count) mine = route(first + Lane());
+  if (!__any_sync(kWholeWarp, mine.to != nullptr)) return;
+
+  const int64_t total = count * per_row.divisor();
+  for (int64_t base = 0; base < total; base += kWarpSize * CopyTuning::kInFlight) {
+    Packet<T, n> packets[CopyTuning::kInFlight] = {};
+    T* to[CopyTuning::kInFlight];
+    MSHADOW_UNROLL
+    for (int u = 0; u < CopyTuning::kInFlight; ++u) {
+      const int64_t i = base + u * kWarpSize + Lane();
+      const auto [owner, packet] = per_row(i);
+      const T* from = ShufflePointer(mine.from, static_cast<int>(owner));
+      T* row = ShufflePointer(mine.to, static_cast<int>(owner));
+      to[u] = i < total && row != nullptr ? row + packet * n : nullptr;
+      if (to[u] != nullptr && from != nullptr) packets[u] = LoadPacket<n>(from + packet * n);
+    }
+    MSHADOW_UNROLL
+    for (int u = 0; u < CopyTuning::kInFlight; ++u) {
+      if (to[u] != nullptr) StorePacket(to[u], packets[u]);
+    }
+  }
+}
+
+template <typename T, typename Route>
+void CopyRows(const Call<gpu>& call, int64_t n, int64_t cols, bool packed, const Route& route) {
+  if (cols == 0) return;
+  constexpr int kPacket = kPacketSize<gpu, T>;
+  packed = packed && cols % kPacket == 0;
+  const int64_t per_row = packed ? cols / kPacket : cols;
+  // Wide rows, or few, go to more warps, so that the whole GPU has work.
+  const int64_t spread = CeilDiv(n, int64_t{Multiprocessors(call)} * kWarpSize);
+  const int64_t rows_per_warp =
+      Max<int64_t>(1, Min(Min<int64_t>(kWarpSize, spread), CopyTuning::kPacketsPerWarp / per_row));
+  const int64_t blocks = CeilDiv(CeilDiv(n, rows_per_warp) * kWarpSize, CopyTuning::kThreads);
+  Launch(call, packed ? CopyRowsKernel<kPacket, T, Route> : CopyRowsKernel<1, T, Route>,
+         {blocks, CopyTuning::kThreads}, n, Divider(per_row), static_cast<int>(rows_per_warp),
+         route);
+}
+#endif
+
+}  // namespace mshadow::detail

@@ -1,0 +1,40 @@
+/// \file
+/// Division by a number that is fixed before a loop starts.
+#pragma once
+
+#include "../core/bits.h"
+
+namespace mshadow::detail {
+
+struct DivMod {
+  int64_t quotient;
+  int64_t remainder;
+};
+
+/// Divides any non-negative int64 with one multiplication and a shift (Granlund and Montgomery's
+/// method); the GPU has no divide instruction.
+class Divider {
+ public:
+  /// A divisor of 0 acts as 1: it belongs to an empty loop.
+  explicit Divider(int64_t divisor = 1) : divisor_(Max<int64_t>(divisor, 1)) {
+    if (divisor_ == 1) return;
+    shift_ = 64 - __builtin_clzll(divisor_ - 1);
+    const __uint128_t excess = (uint64_t{1} << shift_) - divisor_;
+    multiplier_ = static_cast<uint64_t>((excess << 64) / static_cast<uint64_t>(divisor_)) + 1;
+  }
+
+  MSHADOW_XINLINE DivMod operator()(int64_t dividend) const {
+    const auto quotient =
+        static_cast<int64_t>((MulHigh(dividend, multiplier_) + dividend) >> shift_);
+    return {quotient, dividend - quotient * divisor_};
+  }
+
+  MSHADOW_XINLINE int64_t divisor() const { return divisor_; }
+
+ private:
+  int64_t divisor_;
+  uint64_t multiplier_ = 1;
+  int shift_ = 0;
+};
+
+}  // namespace mshadow::detail
