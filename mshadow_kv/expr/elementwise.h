@@ -1,0 +1,187 @@
+/// \file
+/// Element-wise expressions: arithmetic, `F<Op>` and `tcast`.
+///
+/// Operands have one element type, shape and device; nothing is broadcast except scalars, and a
+/// plain number converts to the element type. Shapes that differ throw Error when the expression is
+/// made.
+#pragma once
+
+#include <utility>
+
+#include "../core/number.h"
+#include "scalar.h"
+
+namespace mshadow {
+namespace detail {
+
+template <size_t position, typename Plan>
+struct Operand {
+  Plan plan;
+};
+
+template <typename Positions, typename... Plans>
+struct Operands;
+
+template <size_t... positions, typename... Plans>
+struct Operands<std::index_sequence<positions...>, Plans...> : Operand<positions, Plans>... {
+  explicit Operands(const Plans&... plans) : Operand<positions, Plans>{plans}... {}
+
+  template <typename Op, typename DType, int n>
+  MSHADOW_XINLINE Packet<DType, n> Apply(int64_t y, int64_t x) const {
+    return MapEach<Op, DType, n>(
+        static_cast<const Operand<positions, Plans>&>(*this).plan.template Load<n>(y, x)...);
+  }
+
+  template <typename Device>
+  Access Bind(Binder<Device>& binder) {
+    return (static_cast<Operand<positions, Plans>&>(*this).plan.Bind(binder) & ...);
+  }
+
+  template <typename Op, typename DType, int n, typename... Packets>
+  MSHADOW_XINLINE static Packet<DType, n> MapEach(const Packets&... packets) {
+    Packet<DType, n> result;
+    MSHADOW_UNROLL
+    for (int i = 0; i < n; ++i) result[i] = Op::Map(packets[i]...);
+    return result;
+  }
+};
+
+template <typename Op, typename DType, int dim, int dev_mask, int kind, typename... Plans>
+class MapNode
+    : public Node<MapNode<Op, DType, dim, dev_mask, kind, Plans...>, DType, dim, dev_mask, kind> {
+ public:
+  explicit MapNode(const Plans&... plans) : operands_(plans...) {}
+
+  template <int n>
+  MSHADOW_XINLINE Packet<DType, n> Load(int64_t y, int64_t x) const {
+    return operands_.template Apply<Op, DType, n>(y, x);
+  }
+
+  template <typename Device>
+  Access Bind(Binder<Device>& binder) {
+    return operands_.Bind(binder);
+  }
+
+ private:
+  Operands<std::index_sequence_for<Plans...>, Plans...> operands_;
+};
+
+template <typename Op, typename DType, int kind, typename... Es>
+auto MakeMap(const Es&... operands) {
+  constexpr int kDim = (kDimOf<Es> | ...);  // Scalars add nothing, and the rest must agree.
+  static_assert(((kDimOf<Es> == kDim || kDimOf<Es> == 0) && ...),
+                "the operands of an element-wise expression have different numbers of axes");
+  MapNode<Op, DType, kDim, (kDevMaskOf<Es> & ...), kind | expr::type::kMapper, PlanType<Es>...>
+  node(PlanOf(operands)...);
+  bool shaped = false;
+  const auto match = [&](const auto& operand) {
+    if constexpr (kDimOf<std::decay_t<decltype(operand)>> > 0) {
+      const auto shape = ShapeOf(operand);
+      Require(!shaped || shape == node.shape_, "element-wise expression", "shapes ", node.shape_,
+              " and ", shape, " differ");
+      node.shape_ = shape;
+      shaped = true;
+    }
+  };
+  (match(operands), ...);
+  return node;
+}
+
+template <typename DType>
+struct Cast {
+  template <typename From>
+  MSHADOW_XINLINE static DType Map(From value) {
+    if constexpr (kIsNarrowFloat<From> && !std::is_same_v<From, DType>) {
+      return static_cast<DType>(static_cast<float>(value));
+    } else {
+      return static_cast<DType>(value);
+    }
+  }
+};
+
+template <typename DType, typename From, int n>
+MSHADOW_XINLINE Packet<DType, n> CastPacket(const Packet<From, n>& packet) {
+  Packet<DType, n> result;
+  MSHADOW_UNROLL
+  for (int i = 0; i < n; ++i) result[i] = Cast<DType>::Map(packet[i]);
+  return result;
+}
+
+/// Admits a plain number beside an expression. Complex expressions have operators of their own.
+template <typename Number, int kind>
+using IfNumber = std::enable_if_t<kIsNumber<Number> && kind != expr::type::kComplex, int>;
+
+template <typename DType, typename... Others>
+constexpr void CheckSameType() {
+  static_assert((std::is_same_v<DType, Others> && ...),
+                "the element types differ: convert with tcast");
+}
+
+}  // namespace detail
+
+namespace expr {
+
+/// `Op::Map(a)` for each element.
+template <typename Op, typename A, typename DType, int ka>
+auto F(const Exp<A, DType, ka>& a) {
+  return detail::MakeMap<Op, DType, ka>(a.self());
+}
+
+/// `Op::Map(a, b)` for each element.
+template <typename Op, typename A, typename B, typename DType, typename BType, int ka, int kb>
+auto F(const Exp<A, DType, ka>& a, const Exp<B, BType, kb>& b) {
+  detail::CheckSameType<DType, BType>();
+  return detail::MakeMap<Op, DType, ka | kb>(a.self(), b.self());
+}
+
+/// `Op::Map(a, number)` for each element.
+template <typename Op, typename A, typename DType, int ka, typename Number,
+          detail::IfNumber<Number, ka> = 0>
+auto F(const Exp<A, DType, ka>& a, Number number) {
+  return F<Op>(a, scalar(detail::Cast<DType>::Map(number)));
+}
+
+/// `Op::Map(number, b)` for each element.
+template <typename Op, typename B, typename DType, int kb, typename Number,
+          detail::IfNumber<Number, kb> = 0>
+auto F(Number number, const Exp<B, DType, kb>& b) {
+  return F<Op>(scalar(detail::Cast<DType>::Map(number)), b);
+}
+
+/// `Op::Map(a, b, c)` for each element.
+template <typename Op, typename A, typename B, typename C, typename DType, typename BType,
+          typename CType, int ka, int kb, int kc>
+auto F(const Exp<A, DType, ka>& a, const Exp<B, BType, kb>& b, const Exp<C, CType, kc>& c) {
+  detail::CheckSameType<DType, BType, CType>();
+  return detail::MakeMap<Op, DType, ka | kb | kc>(a.self(), b.self(), c.self());
+}
+
+/// Each element converted to `DType`, as `static_cast` does.
+template <typename DType, typename A, typename From, int ka>
+auto tcast(const Exp<A, From, ka>& a) {
+  return detail::MakeMap<detail::Cast<DType>, DType, ka>(a.self());
+}
+
+/// \cond
+#define MSHADOW_ELEMENTWISE_OPERATOR(symbol, Op)                                                   \
+  template <typename A, typename B, typename DType, typename BType, int ka, int kb>                \
+  auto operator symbol(const Exp<A, DType, ka>& a, const Exp<B, BType, kb>& b) {                   \
+    return F<Op>(a, b);                                                                            \
+  }                                                                                                \
+  template <typename A, typename DType, int ka, typename Number, detail::IfNumber<Number, ka> = 0> \
+  auto operator symbol(const Exp<A, DType, ka>& a, Number number) {                                \
+    return F<Op>(a, number);                                                                       \
+  }                                                                                                \
+  template <typename B, typename DType, int kb, typename Number, detail::IfNumber<Number, kb> = 0> \
+  auto operator symbol(Number number, const Exp<B, DType, kb>& b) {                                \
+    return F<Op>(number, b);                                                                       \
+  }
+MSHADOW_ELEMENTWISE_OPERATOR(+, op::plus)
+MSHADOW_ELEMENTWISE_OPERATOR(-, op::minus)
+MSHADOW_ELEMENTWISE_OPERATOR(*, op::mul)
+MSHADOW_ELEMENTWISE_OPERATOR(/, op::div)
+#undef MSHADOW_ELEMENTWISE_OPERATOR
+/// \endcond
+
+}  // namespace expr
+}  // namespace mshadow

@@ -1,0 +1,73 @@
+/// \file
+/// The bases of expressions that can be assigned to.
+#pragma once
+
+#include "assign.h"
+#include "transpose.h"
+
+namespace mshadow {
+namespace expr {
+
+/// Gives `Container` its assignment operators, each of which is a MapExp(). The right side is an
+/// expression or a number.
+template <typename Container, typename DType>
+class RValueExp : public Exp<Container, DType, type::kRValue> {
+ public:
+  /// The transpose of a matrix, as an expression.
+  auto T() const {
+    static_assert(detail::kDimOf<Container> == 2, "T() needs two axes");
+    return detail::TransposeNode<detail::PlanType<Container>, detail::kDevMaskOf<Container>>(
+        detail::PlanOf(this->self()), detail::ShapeOf(this->self()));
+  }
+
+  /// Writes every element; a `Container`'s `operator=` calls it.
+  template <typename Source>
+  Container& __assign(const Source& source) {  // NOLINT(bugprone-reserved-identifier)
+    return Save<sv::saveto>(source);
+  }
+  /// Adds to every element.
+  template <typename Source>
+  Container& operator+=(const Source& source) {
+    return Save<sv::plusto>(source);
+  }
+  /// Subtracts from every element.
+  template <typename Source>
+  Container& operator-=(const Source& source) {
+    return Save<sv::minusto>(source);
+  }
+  /// Multiplies every element.
+  template <typename Source>
+  Container& operator*=(const Source& source) {
+    return Save<sv::multo>(source);
+  }
+  /// Divides every element.
+  template <typename Source>
+  Container& operator/=(const Source& source) {
+    return Save<sv::divto>(source);
+  }
+
+ private:
+  template <typename Saver, typename E, typename EType, int kind>
+  Container& Save(const Exp<E, EType, kind>& exp) {
+    if constexpr (kind == type::kComplex) {
+      ExpComplexEngine<Saver, Container, E, DType>::Eval(this->ptrself(), exp.self());
+    } else {
+      MapExp<Saver>(this->ptrself(), exp);
+    }
+    return *this->ptrself();
+  }
+
+  template <typename Saver, typename Number,
+            std::enable_if_t<std::is_convertible_v<const Number&, DType>, int> = 0>
+  Container& Save(const Number& number) {
+    return Save<Saver>(scalar(detail::Cast<DType>::Map(number)));
+  }
+};
+
+}  // namespace expr
+
+/// The base of an assignable expression `Container` of `dim` axes on `Device`.
+template <typename Container, typename Device, int dim, typename DType>
+struct TRValue : expr::RValueExp<Container, DType> {};
+
+}  // namespace mshadow
