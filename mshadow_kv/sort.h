@@ -1,0 +1,10 @@
+/// \file
+/// Stable sorts, and the distinct keys of a batch.
+#pragma once
+
+#include "sort/arg_sort.h"
+#include "sort/segmented_sort.h"
+#include "sort/sort_by_key.h"
+#include "sort/unique.h"
+#include "sort/vectorized_sort.h"
+#include "tensor.h"
