@@ -1,0 +1,128 @@
+/// \file
+/// Bags as the device sees them, and as a list for SumRuns().
+#pragma once
+
+#include "../exec/atomic.h"
+#include "../sort/segments.h"
+#include "sum_runs.h"
+
+namespace mshadow::detail {
+
+template <typename Id, typename Offset>
+struct BagView {
+  const Id* ids;
+  int64_t size;           ///< The number of ids.
+  int64_t count;          ///< The number of bags.
+  const Offset* offsets;  ///< Null if all have one length.
+  Divider length;         ///< That length, or else the mean one.
+  const float* weights;   ///< Null for ones.
+  bool mean;
+  bool has_padding;
+  int64_t padding;
+  uint32_t* padded;  ///< How many padding ids each bag has; null where that does not matter.
+  FaultSink faults;
+
+  MSHADOW_XINLINE int64_t offset(int64_t bag) const {
+    return offsets != nullptr ? ToInt64(offsets[bag]) : bag * length.divisor();
+  }
+
+  MSHADOW_XINLINE bool IsPadding(Id id) const { return has_padding && ToInt64(id) == padding; }
+  MSHADOW_XINLINE float Weight(int64_t i) const { return weights != nullptr ? weights[i] : 1; }
+
+  /// An empty run if the offsets are bad.
+  MSHADOW_XINLINE Run Bag(int64_t bag) const {
+    const int64_t begin = offset(bag), end = offset(bag + 1);
+    if (!IsSpan(begin, end, size)) return {};
+    return {static_cast<uint32_t>(bag), static_cast<uint32_t>(begin), static_cast<uint32_t>(end)};
+  }
+
+  /// The bag that holds id `i`, or an empty run.
+  MSHADOW_XINLINE Run BagOf(int64_t i) const {
+    const auto holds = [&](const Run& run) { return run.begin <= i && i < run.end; };
+    if (count == 0) return {};
+    const Run guess = Bag(Min(length(i).quotient, count - 1));
+    if (holds(guess)) return guess;
+    const Run found =
+        Bag(FirstReached(0, count - 1, [&](int64_t bag) { return offset(bag + 1) > i; }));
+    return holds(found) ? found : Run{};
+  }
+
+  /// What a bag's sum is divided by.
+  MSHADOW_XINLINE uint32_t operator()(const Run& bag) const {
+    return mean ? bag.end - bag.begin - (padded != nullptr ? padded[bag.row] : 0) : 1;
+  }
+};
+
+template <typename View>
+struct CountPadding {
+  View bags;
+
+  MSHADOW_XINLINE void operator()(int64_t i) const {
+    if (!bags.IsPadding(bags.ids[i])) return;
+    if (const Run bag = bags.BagOf(i); bag.begin != bag.end) AtomicAdd(bags.padded + bag.row, 1);
+  }
+};
+
+/// The forward pass: a bag is a run, and its terms are rows of the table.
+template <typename View, typename Real>
+struct BagList : View {
+  RowResolver resolve;
+  uint32_t* arrivals;  ///< Null if no bag is longer than a piece.
+
+  MSHADOW_XINLINE ScaledRow<Real> term(int64_t i) const {
+    const auto id = this->ids[i];
+    const Real weight = this->Weight(i);
+    const int64_t row = this->IsPadding(id) ? kNoRow : resolve(id);
+    if (row == kNoRow) return {ScaledRow<Real>::kNone, 0};
+    return {static_cast<uint32_t>(row), weight};
+  }
+
+  template <typename Emit>
+  void Pieces(int64_t begin, int64_t end, const Emit& emit) const {
+    for (int64_t i = begin; i < end;) {
+      const Run bag = this->BagOf(i);
+      EmitPieces(bag, i, end, emit);
+      i = Max<int64_t>(i + 1, bag.end);
+    }
+  }
+
+#if MSHADOW_CUDA_KERNELS
+  template <typename Emit>
+  __device__ void Tile(int64_t begin, int64_t end, ScaledRow<Real>* terms, uint32_t* /*workspace*/,
+                       const Emit& emit) const {
+    for (int64_t i = begin + threadIdx.x; i < Min(this->size, end + kPieceTerms);
+         i += SumTuning::kThreads) {
+      const Run bag = i < end ? this->BagOf(i) : Run{};
+      terms[i - begin] = term(i);
+      EmitPieces(bag, i, i + 1, emit);
+    }
+  }
+#endif
+};
+
+/// The backward pass: each id's term is a multiple of its bag's row of the gradient.
+template <typename View, typename Real>
+struct ListBagTerms {
+  View bags;
+  ScaledRow<Real>* terms;
+
+  MSHADOW_XINLINE void operator()(int64_t i) const {
+    if (i < bags.count) CheckSegment(bags, i, bags.size, bags.faults);
+    if (i >= bags.size) return;
+    const Run bag = bags.BagOf(i);
+    if (bag.begin == bag.end || bags.IsPadding(bags.ids[i])) {
+      terms[i] = {ScaledRow<Real>::kNone, 0};
+    } else {
+      terms[i] = {bag.row, static_cast<Real>(bags.Weight(i)) / static_cast<Real>(bags(bag))};
+    }
+  }
+};
+
+template <typename Real>
+struct ListedTerm {
+  const ScaledRow<Real>* terms;
+
+  MSHADOW_XINLINE ScaledRow<Real> operator()(uint32_t position) const { return terms[position]; }
+};
+
+}  // namespace mshadow::detail

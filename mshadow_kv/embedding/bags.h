@@ -1,0 +1,245 @@
+/// \file
+/// Bags of ids whose rows are pooled, forward and backward.
+#pragma once
+
+#include <optional>
+
+#include "../exec/copy_rows.h"
+#include "../expr/reduce.h"
+#include "bag_list.h"
+#include "batch.h"
+#include "sinks.h"
+
+namespace mshadow {
+namespace detail {
+
+/// The gradient of pooled bags, which stands in for one with a row for each id.
+template <typename Bags, typename Src>
+struct BagGradient {
+  Bags bags;
+  Src src;
+  Shape<2> shape;
+};
+
+}  // namespace detail
+
+namespace kv {
+
+/// How a bag's rows are combined.
+enum class Pooling {
+  kSum,   ///< Their sum.
+  kMean,  ///< Their sum divided by the bag's number of ids, padding aside.
+};
+
+/// A batch of bags of ids. It is a view, like a Tensor. An id of -1 has no row: it reads as zeros
+/// and gets no gradient, but counts in a mean unless it is the padding.
+template <typename Device, typename Id, typename Offset = int64_t>
+struct Bags {
+  static_assert(std::is_integral_v<Offset>, "offsets must be integers");
+
+  Tensor<Device, 1, Id> ids;          ///< The ids of all bags.
+  Tensor<Device, 1, Offset> offsets;  ///< Bag `b` is ids [offsets[b], offsets[b + 1]).
+  index_t length = 0;                 ///< The number of ids in every bag; 0 where offsets tell.
+  Pooling pooling = Pooling::kSum;    ///< How rows are combined.
+  Tensor<Device, 1, float> weights;   ///< Optional: a factor for each id's row.
+  std::optional<int64_t> padding;     ///< An id that is left out of its bag and gets no gradient.
+
+  /// Bags by offsets, one more than there are bags. Ids in no bag get a gradient of zero. Offsets
+  /// that decrease or overrun are an error that the stream throws later.
+  Bags(const Tensor<Device, 1, Id>& all_ids, const Tensor<Device, 1, Offset>& bag_offsets)
+      : ids(all_ids), offsets(bag_offsets) {}
+
+  /// Bags of one length.
+  /// \throws Error unless it is positive and divides the number of ids.
+  Bags(const Tensor<Device, 1, Id>& all_ids, index_t bag_length)
+      : ids(all_ids), length(bag_length) {
+    detail::Require(length > 0 && ids.size(0) % length == 0, "kv::Bags", ids.size(0),
+                    " ids do not make bags of ", length);
+  }
+
+  /// The number of bags.
+  index_t size() const {
+    return length > 0 ? ids.size(0) / length : detail::Max<index_t>(offsets.size(0), 1) - 1;
+  }
+
+  /// The gradient with respect to each id's row, given an expression `grad` with a row for each
+  /// bag. Pass it with `ids` to kv::AddTakeGrad(), kv::Update() or kv::UniqueTakeGrad(). It is
+  /// never expanded to a row for each id.
+  template <typename E, typename DType, int kind>
+  auto Grad(const expr::Exp<E, DType, kind>& grad) const {
+    detail::CheckOperand<Device, 2, E>();
+    return detail::BagGradient<Bags, detail::PlanType<E>>{*this, detail::PlanOf(grad.self()),
+                                                          detail::ShapeOf(grad.self())};
+  }
+};
+
+}  // namespace kv
+
+namespace detail {
+
+template <typename Device, typename Id, typename Offset>
+void RequireBags(const Call<Device>& call, const kv::Bags<Device, Id, Offset>& bags) {
+  RequireTensors(call, bags.ids, bags.offsets);
+  RequireSortable(call, bags.ids.size(0), bags.size());
+  if (bags.weights.size(0) != 0) RequireShape(call, "weights", bags.weights, bags.ids.shape_);
+}
+
+template <typename Device, typename Id, typename Offset>
+BagView<Id, Offset> ViewOf(Call<Device>& call, const kv::Bags<Device, Id, Offset>& bags) {
+  const int64_t n = bags.ids.size(0), count = bags.size();
+  BagView<Id, Offset> view{bags.ids.dptr_,
+                           n,
+                           count,
+                           bags.length > 0 ? nullptr : bags.offsets.dptr_,
+                           Divider(n / Max<int64_t>(count, 1)),
+                           bags.weights.size(0) != 0 ? bags.weights.dptr_ : nullptr,
+                           bags.pooling == kv::Pooling::kMean,
+                           bags.padding.has_value(),
+                           bags.padding.value_or(kNoRow),
+                           nullptr,
+                           call.faults()};
+  if (view.mean && view.has_padding) {
+    view.padded = call.template Scratch<uint32_t>(count);
+    call.Zero(view.padded, count * sizeof(uint32_t));
+    ForEach(call, n, CountPadding<decltype(view)>{view});
+  }
+  return view;
+}
+
+template <typename Real, typename Device, typename View>
+const ScaledRow<Real>* BagTerms(Call<Device>& call, const View& view) {
+  auto* terms = call.template Scratch<ScaledRow<Real>>(view.size);
+  ForEach(call, Max(view.size, view.count), ListBagTerms<View, Real>{view, terms});
+  return terms;
+}
+
+template <typename Device, typename Bags, typename Src>
+void RequireGradient(const Call<Device>& call, const BagGradient<Bags, Src>& grad, index_t n,
+                     index_t cols) {
+  RequireBags(call, grad.bags);
+  call.Require(grad.bags.ids.size(0) == n, "the bags have ", grad.bags.ids.size(0), " ids, not ",
+               n);
+  const Shape<2> shape = Shape2(grad.bags.size(), cols);
+  call.Require(grad.shape == shape, "the bags' gradient has shape ", grad.shape, ", not ", shape);
+}
+
+template <typename Device, typename Bags, typename Src, typename Sink>
+void SumGradient(Call<Device>& call, const SortedBatch& batch, const BagGradient<Bags, Src>& grad,
+                 const Sink& sink) {
+  using Real = Accumulator<ElementOf<Src>>;
+  const int64_t padding = grad.bags.padding.value_or(kNoRow);
+  const bool padding_row = !batch.renumbered && 0 <= padding && padding < batch.row_count;
+  const SortedList<ListedTerm<Real>> list{
+      batch,
+      {BagTerms<Real>(call, ViewOf(call, grad.bags))},
+      padding_row ? static_cast<uint32_t>(padding) : batch.row_count};
+  SumRuns(call, list, grad.src, grad.shape[0], grad.shape[1], sink);
+}
+
+/// Checks the offsets, and zeroes the rows of the bags that no run will reach.
+template <typename View, typename DType>
+struct EmptyBagRoute {
+  View bags;
+  Matrix<DType> out;
+
+  MSHADOW_XINLINE RowMove<DType> operator()(int64_t b) const {
+    const bool summed =
+        CheckSegment(bags, b, bags.size, bags.faults) && bags.offset(b) != bags.offset(b + 1);
+    return {nullptr, summed ? nullptr : out.Row(b)};
+  }
+};
+
+/// Term `x` of the gradient of id `i`'s weight.
+template <typename Id, typename DType, typename Src>
+struct WeightGradTerms {
+  using Real = Accumulator<DType>;
+
+  const Id* ids;
+  RowResolver resolve;
+  const ScaledRow<Real>* terms;
+  Matrix<DType> table;
+  Src grad;
+
+  MSHADOW_XINLINE Real operator()(int64_t i, int64_t x) const {
+    const ScaledRow<Real> term = terms[i];
+    const int64_t row = term.row == ScaledRow<Real>::kNone ? kNoRow : resolve(ids[i]);
+    if (row == kNoRow) return 0;
+    return term.scale * static_cast<Real>(table.Eval(row, x)) *
+           static_cast<Real>(grad.Eval(term.row, x));
+  }
+};
+
+/// The checks on a table that bags are read from.
+template <typename Device, typename DType, typename Id, typename Offset>
+RowResolver RequireBagTable(const Call<Device>& call, const Tensor<Device, 2, DType>& table,
+                            const kv::Bags<Device, Id, Offset>& bags) {
+  static_assert(kIsReal<DType>, "bags pool real numbers");
+  const int64_t rows = table.size(0), padding = bags.padding.value_or(kNoRow);
+  RequireBags(call, bags);
+  RequireTensors(call, table);
+  RequireSortable(call, bags.ids.size(0), rows);
+  call.Require(kNoRow <= padding && padding < rows, "padding ", padding, " is not within [-1, ",
+               rows, ")");
+  return ResolverFor(call, bags.ids, rows, IdPolicy::kSkipNoRow);
+}
+
+}  // namespace detail
+
+namespace kv {
+
+/// `out[b]` is the sum or mean of the rows of `table` that bag `b` names, or zeros for an empty
+/// bag. Rows are summed in the order of AddTakeGrad(). It runs on the stream of `out`, and does not
+/// wait. An id out of range reads as zeros, and is an error that the stream throws later.
+/// \throws Error if shapes do not agree, `out` overlaps `table`, the padding is neither a row nor
+/// -1, or a floating-point id type cannot name every row.
+template <typename Device, typename DType, typename Id, typename Offset>
+void PoolBags(Tensor<Device, 2, DType> out, const Tensor<Device, 2, DType>& table,
+              const Bags<Device, Id, Offset>& bags) {
+  using View = detail::BagView<Id, Offset>;
+  detail::Call<Device> call("kv::PoolBags", out.stream_);
+  const auto resolve = detail::RequireBagTable(call, table, bags);
+  detail::RequireShape(call, "out", out, Shape2(bags.size(), table.size(1)));
+  detail::RequireApart(call, "out and table", out, table);
+  const auto to = detail::PlanOf(out);
+  detail::BagList<View, detail::Accumulator<DType>> list{detail::ViewOf(call, bags), resolve,
+                                                         nullptr};
+  if (bags.length == 0 || bags.length > index_t{detail::kPieceTerms}) {
+    list.arrivals = call.template Scratch<uint32_t>(detail::ArrivalsFor(list.size));
+    call.Zero(list.arrivals, detail::ArrivalsFor(list.size) * sizeof(uint32_t));
+  }
+  if (bags.length == 0) {
+    detail::CopyRows<DType>(call, to.rows, to.cols, detail::PacksRows<Device>(to),
+                            detail::EmptyBagRoute<View, DType>{list, to});
+    call.Finish();
+  }
+  detail::SumRuns(call, list, detail::PlanOf(table), table.size(0), to.cols,
+                  detail::StoreRows<DType, View>{to, list});
+  call.Finish();
+}
+
+/// `out[i]` is the gradient of PoolBags() with respect to `bags.weights[i]`, given an expression
+/// `grad` with a row for each bag. It runs and throws as PoolBags() does.
+template <typename Device, typename DType, typename Id, typename Offset, typename E, int kind>
+void BagWeightGrad(Tensor<Device, 1, float> out, const Tensor<Device, 2, DType>& table,
+                   Bags<Device, Id, Offset> bags, const expr::Exp<E, DType, kind>& grad) {
+  using Real = detail::Accumulator<DType>;
+  detail::Call<Device> call("kv::BagWeightGrad", out.stream_);
+  const auto resolve = detail::RequireBagTable(call, table, bags);
+  const index_t n = bags.ids.size(0);
+  detail::RequireShape(call, "out", out, Shape1(n));
+  detail::RequireGradient(call, grad, bags.size(), table.size(1));
+  auto src = detail::PlanOf(grad.self());
+  detail::Binder binder(call, 1);
+  src.Bind(binder);
+  bags.weights = {};
+  const detail::WeightGradTerms<Id, DType, decltype(src)> terms{
+      bags.ids.dptr_, resolve, detail::BagTerms<Real>(call, detail::ViewOf(call, bags)),
+      detail::PlanOf(table), src};
+  const Tensor<Device, 1, Real> dots(
+      detail::ReduceTerms<red::sum>(call, terms, n, table.size(1), true), out.shape_);
+  detail::AssignPlan<sv::saveto>(call, detail::PlanOf(out), expr::tcast<float>(dots), 1, n);
+  call.Finish();
+}
+
+}  // namespace kv
+}  // namespace mshadow

@@ -1,0 +1,129 @@
+/// \file
+/// Rows copied by id: out of a table, and into one.
+#pragma once
+
+#include "../exec/copy_rows.h"
+#include "../sort/batch_set.h"
+#include "batch.h"
+
+namespace mshadow {
+namespace detail {
+
+template <typename DType, typename Id>
+struct GatherRoute {
+  Matrix<DType> out, table;
+  const Id* ids;
+  RowResolver resolve;
+
+  MSHADOW_XINLINE RowMove<DType> operator()(int64_t i) const {
+    const int64_t row = resolve(ids[i]);
+    return {row == kNoRow ? nullptr : table.Row(row), out.Row(i)};
+  }
+};
+
+/// `out[i] = table[ids[i]]`, with zeros for no row.
+template <typename Device, typename DType, typename Id>
+void GatherRows(const Call<Device>& call, const Matrix<DType>& out, const Matrix<DType>& table,
+                const Id* ids, const RowResolver& resolve) {
+  CopyRows<DType>(call, out.rows, out.cols, PacksRows<Device>(out, table),
+                  GatherRoute<DType, Id>{out, table, ids, resolve});
+}
+
+/// The rows of a batch, and which position is the last to name each.
+struct LastWriters {
+  int64_t* rows;
+  BatchSet<int64_t, Keep::kLast> set;
+
+  template <typename Device>
+  static LastWriters InScratch(Call<Device>& call, int64_t n) {
+    RequireBatch(call, n);
+    auto* rows = call.template Scratch<int64_t>(n);
+    return {rows, {rows, call.template Scratch<uint32_t>(n * kSlotsPerKey), n}};
+  }
+};
+
+template <typename Id>
+struct FindLastWriters {
+  LastWriters writers;
+  const Id* ids;
+  int64_t n;
+  RowResolver resolve;
+
+  template <typename Team>
+  MSHADOW_XINLINE void operator()(Team& team) const {
+    team.ForEach(n, [&](int64_t i) {
+      writers.rows[i] = resolve(ids[i]);
+      writers.set.Clear(i);
+    });
+    team.ForEach(n, [&](int64_t i) { writers.set.Add(i); });
+  }
+};
+
+template <typename DType>
+struct ScatterRoute {
+  Matrix<DType> table, src;
+  LastWriters writers;
+
+  MSHADOW_XINLINE RowMove<DType> operator()(int64_t i) const {
+    const int64_t row = writers.rows[i];
+    return {src.Row(i), row != kNoRow && writers.set.Kept(i) == i ? table.Row(row) : nullptr};
+  }
+};
+
+/// `src`, or a copy if it shares memory with `table`.
+template <typename Device, typename DType>
+Matrix<DType> ApartFrom(Call<Device>& call, const Matrix<DType>& src, const Matrix<DType>& table) {
+  if (!src.footprint().Overlaps(table.footprint())) return src;
+  return Materialize(call, src, src.rows, src.cols);
+}
+
+/// `table[ids[i]] = src[i]`, where the last of several wins whole.
+template <typename Device, typename DType, typename Id>
+void ScatterRows(Call<Device>& call, const Matrix<DType>& table, const Matrix<DType>& src,
+                 const Id* ids, const RowResolver& resolve, const LastWriters& writers) {
+  const int64_t n = src.rows;
+  if (n == 0) return;
+  RunTeam(call, n, FindLastWriters<Id>{writers, ids, n, resolve});
+  CopyRows<DType>(call, n, src.cols, PacksRows<Device>(table, src),
+                  ScatterRoute<DType>{table, src, writers});
+}
+
+}  // namespace detail
+
+/// `dst[index[i]] = src[i]` for every `i`; the last duplicate wins. It runs on the stream of `dst`
+/// and does not wait. An id out of range is skipped, and is an error that the stream throws later.
+/// \throws Error if shapes do not agree, or a floating-point id type cannot name every row.
+template <typename Device, typename DType, typename Id>
+void IndexFill(Tensor<Device, 2, DType> dst, const Tensor<Device, 1, Id>& index,
+               const Tensor<Device, 2, DType>& src) {
+  detail::Call<Device> call("IndexFill", dst.stream_);
+  detail::RequireTensors(call, dst);
+  detail::RequireShape(call, "src", src, Shape2(index.size(0), dst.size(1)));
+  const auto resolve = detail::ResolverFor(call, index, dst.size(0), detail::IdPolicy::kStrict);
+  const auto table = detail::PlanOf(dst);
+  detail::ScatterRows(call, table, detail::ApartFrom(call, detail::PlanOf(src), table), index.dptr_,
+                      resolve, detail::LastWriters::InScratch(call, index.size(0)));
+  call.Finish();
+}
+
+namespace kv {
+
+/// `out[i] = table[rows[i]]` for every `i`, on the stream of `out` and without waiting. -1 reads as
+/// zeros. So does any other id out of range, which is also an error that the stream throws later.
+/// \throws Error if shapes do not agree, `out` overlaps an input, or a floating-point id type
+/// cannot name every row.
+template <typename Device, typename DType, typename Id>
+void Gather(Tensor<Device, 2, DType> out, const Tensor<Device, 2, DType>& table,
+            const Tensor<Device, 1, Id>& rows) {
+  detail::Call<Device> call("kv::Gather", out.stream_);
+  detail::RequireTensors(call, table);
+  detail::RequireShape(call, "out", out, Shape2(rows.size(0), table.size(1)));
+  detail::RequireApart(call, "out and table", out, table);
+  detail::RequireApart(call, "out and rows", out, rows);
+  detail::GatherRows(call, detail::PlanOf(out), detail::PlanOf(table), rows.dptr_,
+                     detail::ResolverFor(call, rows, table.size(0), detail::IdPolicy::kSkipNoRow));
+  call.Finish();
+}
+
+}  // namespace kv
+}  // namespace mshadow

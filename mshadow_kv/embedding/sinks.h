@@ -1,0 +1,63 @@
+/// \file
+/// The plain last steps of a segment sum.
+#pragma once
+
+#include "piece.h"
+
+namespace mshadow::detail {
+
+/// A sink that adds each total to its row.
+template <typename DType>
+struct AddToRows {
+  Matrix<DType> dst;
+
+  MSHADOW_XINLINE AddToRows Ready() const { return *this; }
+
+  template <typename Device>
+  Access Bind(Binder<Device>& binder) const {
+    return dst.Bind(binder);
+  }
+
+  template <int n, typename Sum>
+  MSHADOW_XINLINE void Finish(const Lanes& lanes, const Columns& columns, const Run& run,
+                              const Sum& sum) const {
+    static_assert(std::is_same_v<decltype(sum(0, Width<1>())), Packet<Accumulator<DType>, 1>>,
+                  "the element types differ: convert with tcast");
+    lanes.ForEachPacket<n>(columns, [&](int64_t x, auto width) {
+      const auto old = dst.template Load<decltype(width)::kItems>(run.row, x);
+      auto total = sum(x, width);
+      total += CastPacket<Accumulator<DType>>(old);
+      dst.Store(run.row, x, CastPacket<DType>(total));
+    });
+  }
+};
+
+/// A sink that stores each total in its row, divided by `divisor(run)`.
+template <typename DType, typename Divisor>
+struct StoreRows {
+  Matrix<DType> dst;
+  Divisor divisor;
+
+  MSHADOW_XINLINE StoreRows Ready() const { return *this; }
+
+  template <typename Device>
+  Access Bind(Binder<Device>& binder) const {
+    return dst.Bind(binder);
+  }
+
+  template <int n, typename Sum>
+  MSHADOW_XINLINE void Finish(const Lanes& lanes, const Columns& columns, const Run& run,
+                              const Sum& sum) const {
+    const uint32_t count = divisor(run);
+    lanes.ForEachPacket<n>(columns, [&](int64_t x, auto width) {
+      auto total = sum(x, width);
+      if (count > 1) {
+        MSHADOW_UNROLL
+        for (int i = 0; i < decltype(width)::kItems; ++i) total[i] /= count;
+      }
+      dst.Store(run.row, x, CastPacket<DType>(total));
+    });
+  }
+};
+
+}  // namespace mshadow::detail

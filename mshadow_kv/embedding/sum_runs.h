@@ -1,0 +1,129 @@
+/// \file
+/// The segment sum behind gradients, optimizers and bags.
+///
+/// A *list* has `size` items. `term(i)` says which source row item `i` adds, and `Pieces(...)`
+/// finds the pieces that begin in a span of items: once for a CPU thread, and once for a GPU block.
+#pragma once
+
+#include "../exec/threads.h"
+#include "../expr/assign.h"
+#include "piece.h"
+
+#if MSHADOW_CUDA_KERNELS
+#include "../exec/launch.cuh"
+#endif
+
+namespace mshadow::detail {
+
+/// Calls `emit` with each piece of `run` that begins in items [begin, end).
+template <typename Emit>
+MSHADOW_XINLINE void EmitPieces(const Run& run, int64_t begin, int64_t end, const Emit& emit) {
+  int64_t at = run.begin + RoundUp(Max<int64_t>(0, begin - run.begin), kPieceTerms);
+  MSHADOW_ROLLED
+  for (; at < Min<int64_t>(end, run.end); at += kPieceTerms)
+    emit(Piece{run, static_cast<uint32_t>(at)});
+}
+
+template <int n, typename List, typename Src, typename Sink>
+void RunSums(const Call<cpu>& /*call*/, const List& list, const RunSummer<n, Src, Sink>& summer) {
+  ParallelFor(list.size, summer.columns.count, [&](int64_t begin, int64_t end) {
+    const Sink ready = summer.sink.Ready();
+    list.Pieces(begin, end, [&](const Piece& piece) {
+      decltype(list.term(0)) terms[kPieceTerms];
+      const uint32_t count = Min(kPieceTerms, piece.run.end - piece.begin);
+      for (uint32_t k = 0; k < count; ++k) terms[k] = list.term(piece.begin + k);
+      summer.Sum(Lanes(), ready, piece, terms);
+    });
+  });
+}
+
+#if MSHADOW_CUDA_KERNELS
+#ifndef TUNE_SUM_B
+#define TUNE_SUM_B 4
+#endif
+#ifndef TUNE_SUM_T
+#define TUNE_SUM_T 256
+#endif
+#ifndef TUNE_SUM_TILE
+#define TUNE_SUM_TILE 32
+#endif
+struct SumTuning {
+  static constexpr int kThreads = TUNE_SUM_T;
+  static constexpr int kBlocksEach = TUNE_SUM_B;
+  static constexpr int kItemsPerGroup = TUNE_SUM_TILE;
+  static constexpr int kLargestTile = 1024;
+};
+
+/// A block lists the pieces that begin in its tile of items, then its groups of lanes share them.
+template <int n, typename List, typename Src, typename Sink>
+__global__ void __launch_bounds__(SumTuning::kThreads, SumTuning::kBlocksEach)
+    SumRunsKernel(List list, RunSummer<n, Src, Sink> summer, int tile, int log_lanes) {
+  using Term = decltype(list.term(0));
+  extern __shared__ uint4 shared[];
+  __shared__ int piece_count;
+  auto* pieces = reinterpret_cast<Piece*>(shared);
+  auto* terms = reinterpret_cast<Term*>(pieces + tile);
+  auto* workspace = reinterpret_cast<uint32_t*>(terms + tile + kPieceTerms);
+
+  const int64_t begin = int64_t{blockIdx.x} * tile;
+  const Sink ready = summer.sink.Ready();
+  if (threadIdx.x == 0) piece_count = 0;
+  __syncthreads();
+  list.Tile(begin, Min(list.size, begin + tile), terms, workspace,
+            [&](const Piece& piece) { pieces[atomicAdd(&piece_count, 1)] = piece; });
+  __syncthreads();
+
+  const Lanes lanes(log_lanes);
+  for (int i = static_cast<int>(threadIdx.x >> log_lanes); i < piece_count;
+       i += SumTuning::kThreads >> log_lanes) {
+    const Piece piece = pieces[i];
+    summer.Sum(lanes, ready, piece, terms + (piece.begin - static_cast<uint32_t>(begin)));
+  }
+}
+
+template <int n, typename List, typename Src, typename Sink>
+void RunSums(const Call<gpu>& call, const List& list, const RunSummer<n, Src, Sink>& summer) {
+  const int log_lanes = summer.columns.LogLanes(n);
+  const int groups = SumTuning::kThreads >> log_lanes;
+  // A small batch gets smaller tiles, so that the whole GPU has work.
+  const int64_t spread =
+      CeilDiv(list.size, int64_t{Multiprocessors(call)} * SumTuning::kBlocksEach);
+  const int tile = static_cast<int>(Min<int64_t>(
+      Min(groups * SumTuning::kItemsPerGroup, SumTuning::kLargestTile), RoundUp(spread, groups)));
+  const size_t shared_bytes = tile * (sizeof(Piece) + sizeof(uint32_t)) +
+                              (tile + kPieceTerms) * sizeof(decltype(list.term(0)));
+  Launch(call, SumRunsKernel<n, List, Src, Sink>,
+         {CeilDiv(list.size, tile), SumTuning::kThreads, shared_bytes}, list, summer, tile,
+         log_lanes);
+}
+#endif
+
+/// Sums the runs of `list` over rows of `src`, which has `src_rows` x `cols` elements, into `sink`.
+/// A sink's `Bind(binder)` binds the tensors that it writes; a source that reads them is copied.
+template <typename Device, typename List, typename Src, typename Sink>
+void SumRuns(Call<Device>& call, const List& list, Src src, int64_t src_rows, int64_t cols,
+             Sink sink) {
+  using Acc = Accumulator<ElementOf<Src>>;
+  constexpr int kPacket = kPacketSize<Device, ElementOf<Src>>;
+  if (list.size == 0 || cols == 0) return;
+  Binder binder(call, kPacket);
+  const Access target = binder.Target(sink);
+  const Access source = src.Bind(binder);
+  PieceTree<Acc> tree{{}, list.arrivals};
+  if (list.arrivals != nullptr) {
+    tree.partials = ScratchMatrix<Acc>(call, 2 * ArrivalsFor(list.size), RoundUp(cols, kPacket));
+  }
+  const auto run = [&](const auto& plan, bool packs) {
+    const Columns columns = Columns::Of(cols, kPacket, packs && target.packs_rows);
+    RunSums(call, list,
+            RunSummer<kPacket, std::decay_t<decltype(plan)>, Sink>{plan, sink, columns, tree});
+  };
+  if (source.reads_target) {
+    const auto copy = Materialize(call, src, src_rows, cols);
+    run(copy, PacksRows<Device>(copy));
+  } else {
+    run(src, source.packs_rows);
+  }
+}
+
+}  // namespace mshadow::detail

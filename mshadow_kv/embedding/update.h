@@ -1,0 +1,164 @@
+/// \file
+/// Sparse optimizer steps, fused into the sum of the gradients.
+#pragma once
+
+#include "batch.h"
+#include "optimizer.h"
+
+namespace mshadow {
+namespace detail {
+
+/// One of the two `Narrow` numbers around `value`, chosen so that the mean over `noise` is `value`.
+template <typename Narrow>
+MSHADOW_XINLINE Narrow RoundStochastically(float value, uint64_t noise) {
+  const Narrow near = value;
+  const float error = value - static_cast<float>(near);
+  const Narrow far =
+      Narrow::Binary(BitCast<uint16_t>(near) + (fabsf(value) > fabsf(near) ? 1 : -1));
+  const float draw = static_cast<float>(noise >> 40) * 0x1p-24F;
+  // False if `value` is exact, or if either neighbour is not finite.
+  const bool away = draw * fabsf(static_cast<float>(far) - static_cast<float>(near)) < fabsf(error);
+  return away ? far : near;
+}
+
+/// A sink that applies a rule to each row and its state.
+template <typename Rule, typename DType>
+struct UpdateRows {
+  using Real = Accumulator<DType>;
+  static constexpr int kSlots = Max(Rule::kStates, 1);
+
+  Rule rule;
+  Matrix<DType> weights;
+  Matrix<float> state;
+  const uint32_t* positions;
+
+  MSHADOW_XINLINE UpdateRows Ready() const {
+    UpdateRows ready = *this;
+    ready.rule.rate.Fetch();
+    ready.rule.step.Fetch();
+    ready.rule.Prepare();
+    return ready;
+  }
+
+  template <typename Device>
+  Access Bind(Binder<Device>& binder) const {
+    Access access = weights.Bind(binder);
+    const Access of_state = state.Bind(binder);
+    if (!Rule::kRowWise && Rule::kStates > 0) {
+      access.packs_rows = access.packs_rows && of_state.packs_rows &&
+                          (Rule::kStates == 1 || binder.PacksAt(weights.cols));
+    }
+    return access;
+  }
+
+  template <int n, typename Sum>
+  MSHADOW_XINLINE void Finish(const Lanes& lanes, const Columns& columns, const Run& run,
+                              const Sum& sum) const {
+    float row_state[kSlots] = {};
+    if constexpr (Rule::kRowWise) ObserveRow<n>(lanes, columns, run, sum, row_state);
+    uint64_t noise = 0;
+    if constexpr (kIsNarrowFloat<DType>)
+      noise = Mix(Mix(rule.seed, rule.step), positions[run.begin]);
+
+    lanes.ForEachPacket<n>(columns, [&](int64_t x, auto width) {
+      constexpr int kItems = decltype(width)::kItems;
+      constexpr int kOwnStates = Rule::kRowWise ? 0 : Rule::kStates;
+      auto row = weights.template Load<kItems>(run.row, x);
+      Packet<float, kItems> states[kSlots];
+      MSHADOW_UNROLL
+      for (int s = 0; s < kOwnStates; ++s)
+        states[s] = state.Load<kItems>(run.row, s * weights.cols + x);
+      const auto total = sum(x, width);
+      MSHADOW_UNROLL
+      for (int i = 0; i < kItems; ++i) {
+        float own[kSlots];
+        MSHADOW_UNROLL
+        for (int s = 0; s < kSlots; ++s) own[s] = s < kOwnStates ? states[s][i] : row_state[s];
+        const Real weight = rule.Apply(static_cast<Real>(row[i]), Decayed(total[i], row[i]), own);
+        if constexpr (kIsNarrowFloat<DType>) {
+          row[i] = RoundStochastically<DType>(weight, Mix(noise, x + i));
+        } else {
+          row[i] = weight;
+        }
+        MSHADOW_UNROLL
+        for (int s = 0; s < kOwnStates; ++s) states[s][i] = own[s];
+      }
+      weights.Store(run.row, x, row);
+      MSHADOW_UNROLL
+      for (int s = 0; s < kOwnStates; ++s) state.Store(run.row, s * weights.cols + x, states[s]);
+    });
+  }
+
+  template <typename Grad>
+  MSHADOW_XINLINE Real Decayed(Grad grad, DType weight) const {
+    return static_cast<Real>(grad) + rule.weight_decay * static_cast<Real>(weight);
+  }
+
+  /// Brings a row-wise state up to date. The row's sum is computed again afterwards, from cache.
+  template <int n, typename Sum>
+  MSHADOW_XINLINE void ObserveRow(const Lanes& lanes, const Columns& columns, const Run& run,
+                                  const Sum& sum, float* row_state) const {
+    for (int s = 0; s < Rule::kStates; ++s) row_state[s] = state.Eval(run.row, s);
+    Real squares = 0;
+    lanes.ForEachPacket<n>(columns, [&](int64_t x, auto width) {
+      const auto row = weights.template Load<decltype(width)::kItems>(run.row, x);
+      const auto total = sum(x, width);
+      MSHADOW_UNROLL
+      for (int i = 0; i < decltype(width)::kItems; ++i) {
+        const Real grad = Decayed(total[i], row[i]);
+        squares += grad * grad;
+      }
+    });
+    rule.Observe(lanes.Sum(squares) / static_cast<Real>(columns.count), row_state);
+    for (int s = 0; s < Rule::kStates && lanes.leader(); ++s)
+      state.REval(run.row, s) = row_state[s];
+  }
+};
+
+}  // namespace detail
+
+namespace kv {
+
+/// One step of `rule` on the rows of `weights` that a batch touches. Each row's gradients are
+/// summed as AddTakeGrad() does, and the rule applied once; other rows and their state stay as they
+/// are. half and bfloat16 weights round stochastically, drawing on the rule's seed and step, the
+/// row's first position in the batch, and the column. It runs on the stream of `weights`, and does
+/// not wait.
+/// \param rule an Optimizer
+/// \param weights real numbers, such as a table's `values()`
+/// \param state a row for each row of `weights`, StateDim() columns wide; unused if that is 0
+/// \param rows a 1-D tensor of ids, or a Grouping of one. -1 is skipped; any other id out of range
+/// is skipped and is an error that the stream throws later.
+/// \param grad an expression of any real type with a row for each id, or Bags::Grad()
+/// \throws Error if shapes do not agree, or a floating-point id type cannot name every row.
+template <typename Rule, typename Device, typename DType, typename Rows, typename Grad>
+void Update(const Rule& rule, Tensor<Device, 2, DType> weights, Tensor<Device, 2, float> state,
+            const Rows& rows, const Grad& grad) {
+  static_assert(std::is_base_of_v<Optimizer, Rule>, "a rule derives from kv::Optimizer");
+  static_assert(detail::kIsReal<DType>, "weights must be real numbers");
+  detail::Call<Device> call("kv::Update", weights.stream_);
+  if constexpr (Rule::kStates == 0) {
+    state = {};
+  } else {
+    detail::RequireShape(call, "state", state,
+                         Shape2(weights.size(0), StateDim<Rule>(weights.size(1))));
+  }
+  rule.rate.Check(call, "rate");
+  rule.step.Check(call, "step");
+  const auto batch = detail::PrepareBatch(call, weights, rows, detail::IdPolicy::kSkipNoRow, grad);
+  SumGradient(call, batch, grad,
+              detail::UpdateRows<Rule, DType>{rule, detail::PlanOf(weights), detail::PlanOf(state),
+                                              batch.positions});
+  call.Finish();
+}
+
+/// Update() for a rule that has no state.
+template <typename Rule, typename Device, typename DType, typename Rows, typename Grad>
+void Update(const Rule& rule, Tensor<Device, 2, DType> weights, const Rows& rows,
+            const Grad& grad) {
+  static_assert(Rule::kStates == 0, "this rule needs a state tensor");
+  Update(rule, weights, Tensor<Device, 2, float>(), rows, grad);
+}
+
+}  // namespace kv
+}  // namespace mshadow
