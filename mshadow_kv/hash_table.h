@@ -1,0 +1,6 @@
+/// \file
+/// kv::HashTable, with the calls that train its rows.
+#pragma once
+
+#include "embedding.h"
+#include "table/hash_table.h"
