@@ -1,0 +1,83 @@
+// Trains a recommender on ratings. Run it with --help for the flags.
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "guide/recommender/train.h"
+
+namespace recommender {
+namespace {
+
+/// Unlike CLI::Range, it also refuses NaN.
+CLI::Validator Between(double low, double high) {
+  const std::string range = CLI::detail::to_string(low) + " to " + CLI::detail::to_string(high);
+  return {[=](const std::string& text) {
+            const double value = std::strtod(text.c_str(), nullptr);
+            return low <= value && value <= high ? "" : text + " is not within " + range;
+          },
+          range};
+}
+
+void AddFlags(CLI::App& app, Settings& settings) {
+  app.add_option("--epochs", settings.epochs, "Passes over the training set")
+      ->check(Between(0, 1e6));
+  app.add_option("--batch", settings.batch, "Ratings a step")->check(Between(1, 1e9));
+  app.add_option("--factors", settings.factors, "Factors an id")->check(Between(0, 65536));
+  app.add_option("--optimizer", settings.optimizer, "How rows are updated")
+      ->transform(CLI::IsMember({"adagrad", "sgd"}, CLI::ignore_case));
+  app.add_option("--rate", settings.rate, "Learning rate")->check(Between(0, 1e6));
+  app.add_option("--epsilon", settings.epsilon, "Adagrad's epsilon")->check(Between(1e-30, 1e6));
+  app.add_option("--l2", settings.l2, "Penalty on factors, per rating")->check(Between(0, 1e6));
+  app.add_option("--bias-l2", settings.bias_l2, "Penalty on biases, per rating")
+      ->check(Between(0, 1e6));
+  app.add_option("--init-std", settings.init_std, "Deviation of a new row")->check(Between(0, 1e6));
+  app.add_option("--seed", settings.seed, "Seeds new rows, shuffling and generated ratings");
+}
+
+void TrainOn(const std::string& device, const std::vector<Rating>& ratings,
+             const Settings& settings) {
+#if MSHADOW_CUDA_KERNELS
+  if (device != "cpu" && DeviceCount<gpu>() > 0) {
+    std::cout << "training on the GPU\n";
+    Train<gpu>(ratings, settings, std::cout);
+    return;
+  }
+  const std::string why_not = "no GPU was found";
+#else
+  const std::string why_not = "this build has no CUDA";
+#endif
+  if (device == "gpu") throw std::runtime_error("--device gpu: " + why_not);
+  std::cout << "training on the CPU" << (device == "cpu" ? "" : " (" + why_not + ")") << '\n';
+  Train<cpu>(ratings, settings, std::cout);
+}
+
+int Main(int argc, char** argv) {
+  Settings settings;
+  std::string path, device = "auto";
+  int64_t generated = 200000;
+  CLI::App app("Trains biased matrix factorisation on ratings, holding out every tenth to test.");
+  app.option_defaults()->always_capture_default();
+  const auto* data =
+      app.add_option("data,--data", path,
+                     "User, item and rating in the first three columns, separated by\n"
+                     "comma, tab, semicolon or ::. Without it, ratings are generated");
+  app.add_option("--generate", generated, "How many ratings to generate")->check(Between(10, 1e9));
+  app.add_option("--device", device, "auto is the GPU if there is one")
+      ->transform(CLI::IsMember({"auto", "cpu", "gpu"}, CLI::ignore_case));
+  AddFlags(app, settings);
+  CLI11_PARSE(app, argc, argv);
+
+  TrainOn(device, *data ? ReadRatings(path) : GenerateRatings(generated, settings.seed), settings);
+  return 0;
+}
+
+}  // namespace
+}  // namespace recommender
+
+int main(int argc, char** argv) {
+  try {
+    return recommender::Main(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,117 @@
+// Biased matrix factorisation on raw ids:
+//
+//   rating = mean + user's bias + item's bias + dot(user's factors, item's factors)
+#pragma once
+
+#include <string>
+
+#include "mshadow_kv/hash_table.h"
+
+namespace recommender {
+
+using namespace mshadow;
+using namespace mshadow::expr;
+
+struct Settings {
+  int epochs = 20;
+  int batch = 1024;
+  int factors = 32;
+  std::string optimizer = "adagrad";
+  float rate = 0.03F;
+  float epsilon = 1e-8F;
+  float l2 = 0.1F;
+  float bias_l2 = 0.02F;
+  float init_std = 0.01F;
+  uint64_t seed = 1;
+};
+
+template <typename xpu>
+struct Batch {
+  Tensor<xpu, 1, uint64_t> users, items;
+  Tensor<xpu, 1> ratings;
+};
+
+/// The users, or the items: a table whose rows hold an id's factors and then its bias.
+template <typename xpu>
+class Embeddings {
+ public:
+  Embeddings(const Settings& settings, uint64_t seed)
+      : settings_(settings), table_(Options(settings, seed)) {}
+
+  /// Fetches the rows of a batch. Ids that are new get a row if `learning`, else read as zeros.
+  void Fetch(const Tensor<xpu, 1, uint64_t>& ids, bool learning) {
+    rows_.Resize(ids.shape_);
+    fetched_.Resize(Shape2(ids.size(0), settings_.factors + 1));
+    learning ? table_.FindOrInsertRows(ids, rows_) : table_.FindRows(ids, rows_);
+    kv::Gather(fetched_, table_.values(), rows_);
+  }
+
+  auto factors() const { return slice<1>(fetched_, 0, settings_.factors); }
+  auto biases() const { return reshape(BiasColumn(fetched_), rows_.shape_); }
+
+  /// One step on the fetched rows, given each rating's error and the other side's rows.
+  void Learn(const Tensor<xpu, 1>& errors, const Embeddings& other) {
+    const index_t n = errors.size(0);
+    grad_.Resize(fetched_.shape_);
+    slice<1>(grad_, 0, settings_.factors) =
+        broadcast<0>(errors, Shape2(n, settings_.factors)) * other.factors() +
+        settings_.l2 * factors();
+    BiasColumn(grad_) = reshape(errors + settings_.bias_l2 * biases(), Shape2(n, 1));
+    if (settings_.optimizer == "sgd") {
+      kv::Update(kv::Sgd(settings_.rate), table_.values(), rows_, grad_);
+    } else {
+      kv::Adagrad adagrad(settings_.rate);
+      adagrad.epsilon = settings_.epsilon;
+      kv::Update(adagrad, table_.values(), table_.state(), rows_, grad_);
+    }
+  }
+
+  int64_t size() const { return table_.size(); }
+
+ private:
+  static kv::TableOptions Options(const Settings& settings, uint64_t seed) {
+    kv::TableOptions options;
+    options.dim = settings.factors + 1;
+    options.state_dim = settings.optimizer == "sgd" ? 0 : kv::StateDim<kv::Adagrad>(options.dim);
+    options.initializer = kv::Initializer::Normal(0, settings.init_std);
+    options.seed = seed;
+    return options;
+  }
+
+  auto BiasColumn(const Tensor<xpu, 2>& rows) const {
+    return slice<1>(rows, settings_.factors, settings_.factors + 1);
+  }
+
+  Settings settings_;
+  kv::HashTable<xpu, uint64_t> table_;
+  TensorContainer<xpu, 1, int32_t> rows_;
+  TensorContainer<xpu, 2> fetched_, grad_;
+};
+
+template <typename xpu>
+class Model {
+ public:
+  Model(const Settings& settings, float mean)
+      : mean_(mean), users_(settings, 2 * settings.seed), items_(settings, 2 * settings.seed + 1) {}
+
+  /// Writes each prediction minus its rating to `errors`, and learns from them if `learning`.
+  void Run(const Batch<xpu>& batch, Tensor<xpu, 1> errors, bool learning) {
+    users_.Fetch(batch.users, learning);
+    items_.Fetch(batch.items, learning);
+    errors = mean_ + users_.biases() + items_.biases() +
+             reduce_with_axis<red::sum, false>(users_.factors() * items_.factors(), 1) -
+             batch.ratings;
+    if (!learning) return;
+    users_.Learn(errors, items_);
+    items_.Learn(errors, users_);
+  }
+
+  int64_t users() const { return users_.size(); }
+  int64_t items() const { return items_.size(); }
+
+ private:
+  float mean_;
+  Embeddings<xpu> users_, items_;
+};
+
+}  // namespace recommender
