@@ -1,0 +1,164 @@
+#include "mshadow_kv/hash_table.h"
+#include "test/bench/gpu.cuh"
+
+namespace bench {
+namespace {
+
+constexpr int64_t kMillion = 1 << 20;
+
+struct Batch {
+  Skew skew;
+  int64_t n, dim;
+
+  const std::vector<int32_t>& ids() const { return Ids(skew, n); }
+  Shape<2> table() const { return Shape2(kRows, dim); }
+  Shape<2> rows() const { return Shape2(n, dim); }
+
+  void Register(const std::string& call, Target target, Times (*measure)(const Batch&)) const {
+    bench::Register(call + "/" + Name(skew) + "/" + std::to_string(n) + "/" + std::to_string(dim),
+                    target, [*this, measure] { return measure(*this); });
+  }
+
+  /// The sum of the noisy gradient over the positions of `id`; `per_row` positions share a row.
+  std::vector<double> Gradient(int32_t id, int64_t per_row = 1) const {
+    std::vector<double> sum(dim);
+    const auto& all = ids();
+    for (int64_t i = 0; i < n; ++i) {
+      for (int64_t x = 0; all[i] == id && x < dim; ++x) sum[x] += Noise(i / per_row * dim + x);
+    }
+    return sum;
+  }
+
+  /// Checks some rows of `table` that the batch touched against `expected(gradient)`.
+  template <typename RowOf, typename Expected>
+  void CheckUpdate(const RowOf& row_of, int64_t per_row, const Expected& expected) const {
+    std::map<int32_t, int64_t> touched;
+    for (const int64_t i : Samples(n)) touched[ids()[i]] = i;
+    for (const auto [id, i] : touched) {
+      const auto row = Download(row_of(i));
+      const auto sum = Gradient(id, per_row);
+      for (int64_t x = 0; x < dim; ++x) Check(Near(row[x], expected(sum[x]), 1e-3));
+    }
+  }
+};
+
+template <bool as_expression>
+Times Take(const Batch& batch) {
+  const auto table = Noisy<float>(batch.table());
+  const auto ids = Upload(batch.ids());
+  auto out = Empty<float>(batch.rows());
+  const double time =
+      Time([&] { as_expression ? void(out = take(ids, table)) : kv::Gather(out, table, ids); });
+  for (const int64_t i : Samples(batch.n))
+    Check(Download(out[i]) == Download(table[batch.ids()[i]]));
+  return {{"ours", time}};
+}
+
+Times Gradient(const Batch& batch) {
+  auto table = Noisy<float>(batch.table());
+  const auto grad = Noisy<float>(batch.rows());
+  const auto ids = Upload(batch.ids());
+  const double time = Time([&] { AddTakeGrad(table, ids, grad); });
+  AddTakeGrad(table = 0, ids, grad);
+  batch.CheckUpdate([&](int64_t i) { return table[batch.ids()[i]]; }, 1,
+                    [](double sum) { return sum; });
+  return {{"ours", time}};
+}
+
+constexpr int64_t kBag = 32;
+
+template <bool by_offsets>
+Times BagsForward(const Batch& batch) {
+  const auto table = Noisy<float>(batch.table()),
+             out = Empty<float>(Shape2(batch.n / kBag, batch.dim));
+  const auto ids = Upload(batch.ids());
+  const auto offsets = Upload(Tabulate(out.size(0) + 1, [](int64_t b) { return b * kBag; }));
+  using Bags = kv::Bags<gpu, int32_t>;
+  const double time =
+      Time([&] { kv::PoolBags(out, table, by_offsets ? Bags(ids, offsets) : Bags(ids, kBag)); });
+  for (const int64_t b : Samples(out.size(0))) {
+    const auto row = Download(out[b]);
+    for (int64_t x = 0; x < batch.dim; ++x) {
+      double sum = 0;
+      for (int64_t i = b * kBag; i < (b + 1) * kBag; ++i)
+        sum += Noise(batch.ids()[i] * batch.dim + x);
+      Check(Near(row[x], sum));
+    }
+  }
+  return {{"ours", time}};
+}
+
+Times BagsBackward(const Batch& batch) {
+  auto table = Noisy<float>(batch.table());
+  const auto grad = Noisy<float>(Shape2(batch.n / kBag, batch.dim));
+  const auto ids = Upload(batch.ids());
+  const kv::Bags<gpu, int32_t> bags(ids, kBag);
+  const double time = Time([&] { kv::AddTakeGrad(table, ids, bags.Grad(grad)); });
+  kv::AddTakeGrad(table = 0, ids, bags.Grad(grad));
+  batch.CheckUpdate([&](int64_t i) { return table[batch.ids()[i]]; }, kBag,
+                    [](double sum) { return sum; });
+  return {{"ours", time}};
+}
+
+Times TrainingStep(const Batch& batch) {
+  kv::TableOptions options;
+  options.dim = batch.dim;
+  options.state_dim = kv::StateDim<kv::Adagrad>(batch.dim);
+  options.initializer = kv::Initializer::Normal(0, 1);
+  kv::HashTable<gpu, int64_t> table(options);
+  auto keys = Empty<int64_t>(Shape1(kRows));
+  auto rows = Empty<int32_t>(Shape1(kRows));
+  keys = F<Hash>(range<int64_t>(0, kRows));
+  table.FindOrInsertRows(keys, rows);
+
+  keys.Resize(Shape1(batch.n));
+  rows.Resize(Shape1(batch.n));
+  keys = F<Hash>(tcast<int64_t>(Upload(batch.ids())));
+  const auto out = Empty<float>(batch.rows()), grad = Noisy<float>(batch.rows());
+  const auto step = [&] {
+    table.FindOrInsertRows(keys, rows);
+    kv::Gather(out, table.values(), rows);
+    kv::Update(kv::Adagrad(0.5F), table.values(), table.state(), rows, grad);
+  };
+  const double time = Time(step);
+  table.values() = 2;
+  table.state() = 1;
+  step();
+  Check(table.size() == kRows && Download(out[batch.n - 1]) == std::vector<float>(batch.dim, 2));
+  table.Find(keys, out);
+  batch.CheckUpdate([&](int64_t i) { return out[i]; }, 1,
+                    [](double sum) { return 2 - 0.5 * sum / std::sqrt(1 + sum * sum); });
+  return {{"ours", time}};
+}
+
+[[maybe_unused]] const bool kRegistered = HaveGpu() && [] {
+  constexpr Skew kUniform = Skew::kUniform, kZipf = Skew::kZipf, kEqual = Skew::kEqual;
+  Batch{kZipf, 4096, 128}.Register("AddTakeGrad", {22, 9}, Gradient);
+  Batch{kUniform, 65536, 128}.Register("AddTakeGrad", {75, 45}, Gradient);
+  Batch{kZipf, 65536, 16}.Register("AddTakeGrad", {48, 22}, Gradient);
+  Batch{kZipf, 65536, 128}.Register("AddTakeGrad", {60, 35}, Gradient);
+  Batch{kEqual, 65536, 128}.Register("AddTakeGrad", {65, 30}, Gradient);
+  Batch{kUniform, kMillion, 128}.Register("AddTakeGrad", {530, 440}, Gradient);
+  Batch{kZipf, kMillion, 16}.Register("AddTakeGrad", {135, 75}, Gradient);
+  Batch{kZipf, kMillion, 128}.Register("AddTakeGrad", {345, 280}, Gradient);
+  Batch{kEqual, kMillion, 128}.Register("AddTakeGrad", {280, 220}, Gradient);
+  Batch{kUniform, kMillion, 16}.Register("take", {55, 45}, Take<true>);
+  Batch{kZipf, kMillion, 128}.Register("take", {255, 210}, Take<true>);
+  Batch{kUniform, kMillion, 16}.Register("Gather", {}, Take<false>);
+  Batch{kZipf, kMillion, 128}.Register("Gather", {}, Take<false>);
+  Batch{kUniform, kMillion, 128}.Register("bags", {185, 170}, BagsForward<false>);
+  Batch{kZipf, kMillion, 128}.Register("bags", {58, 45}, BagsForward<false>);
+  Batch{kUniform, kMillion, 128}.Register("bags_by_offsets", {}, BagsForward<true>);
+  Batch{kZipf, kMillion, 128}.Register("bags_by_offsets", {}, BagsForward<true>);
+  Batch{kUniform, kMillion, 128}.Register("bags_backward", {360, 290}, BagsBackward);
+  Batch{kZipf, kMillion, 128}.Register("bags_backward", {200, 130}, BagsBackward);
+  Batch{kZipf, 65536, 16}.Register("step", {85, 45}, TrainingStep);
+  Batch{kZipf, 65536, 128}.Register("step", {120, 75}, TrainingStep);
+  Batch{kZipf, kMillion, 16}.Register("step", {250, 150}, TrainingStep);
+  Batch{kZipf, kMillion, 64}.Register("step", {500, 350}, TrainingStep);
+  Batch{kZipf, kMillion, 128}.Register("step", {780, 600}, TrainingStep);
+  return true;
+}();
+
+}  // namespace
+}  // namespace bench

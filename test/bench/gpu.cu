@@ -1,0 +1,37 @@
+#include "test/bench/gpu.cuh"
+
+namespace bench {
+namespace {
+
+constexpr int64_t kFlushFloats = 1 << 27;
+
+__global__ void ReadAll(float4* data) {
+  const float4 items = data[detail::GlobalThread()];
+  if (items.x + items.y + items.z + items.w > 5)
+    data->x = 0;  // Never, but the compiler cannot tell.
+}
+
+}  // namespace
+
+double Time(const std::function<void()>& work, const std::function<void()>& prepare) {
+  static const auto* const flush = new auto(Noisy<float>(Shape1(kFlushFloats)));
+  cudaEvent_t start = nullptr, stop = nullptr;
+  cudaEventCreate(&start);
+  cudaEventCreate(&stop);
+  const double median = Median([&] {
+    prepare();
+    ReadAll<<<kFlushFloats / 4 / 512, 512>>>(reinterpret_cast<float4*>(flush->dptr_));
+    cudaEventRecord(start);
+    work();
+    cudaEventRecord(stop);
+    DefaultStream<gpu>()->Wait();
+    float milliseconds = 0;
+    detail::CheckCuda(cudaEventElapsedTime(&milliseconds, start, stop), "Time");
+    return milliseconds * 1e3;
+  });
+  cudaEventDestroy(start);
+  cudaEventDestroy(stop);
+  return median;
+}
+
+}  // namespace bench

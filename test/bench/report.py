@@ -1,0 +1,42 @@
+"""Prints the benchmarks' JSON as a table, with PyTorch timed on the same rows where it has a GPU."""
+
+import importlib.util
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+OWN_COLUMNS = ("ours", "must", "goal")
+PEER_COLUMNS = ("CUB", "Thrust", "PyTorch", "stable_sort", "all_cores")
+
+
+def torch_time(name: str) -> float | None:
+    if importlib.util.find_spec("torch") is None:
+        return None
+    import torch_peers
+
+    return torch_peers.time_row(name)
+
+
+def cells(row: dict[str, Any]) -> list[str]:
+    name = row["name"].split("/iterations")[0]
+    if row.get("error_occurred"):
+        return [name, row["error_message"], "", "", "", ""]
+    times = {**row, "ours": row["real_time"], "PyTorch": torch_time(name)}
+    own = [f"{times[column]:.1f}" if column in times else "" for column in OWN_COLUMNS]
+    peers = [f"{peer} {times[peer]:.1f}" for peer in PEER_COLUMNS if times.get(peer)]
+    missed = times["ours"] > times.get("must", float("inf"))
+    return [name, *own, "MISSED" if missed else "", ", ".join(peers)]
+
+
+def main() -> int:
+    rows = json.loads(Path(sys.argv[1]).read_text())["benchmarks"]
+    table = [["microseconds", *OWN_COLUMNS, "", "beside it"], *map(cells, rows)]
+    width = max(len(line[0]) for line in table)
+    for name, *numbers, peers in table:
+        print(name.ljust(width), *(number.rjust(8) for number in numbers), "", peers)
+    return int(any(row.get("error_occurred") for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

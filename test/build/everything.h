@@ -1,0 +1,37 @@
+// A client's file: its own macros first, then every public header.
+#pragma once
+
+#define CHECK(x) 1
+#define LOG(x) 2
+#define CUDA_CHECK(x) 3
+
+#include "mshadow_kv/embedding.h"
+#include "mshadow_kv/hash_table.h"
+#include "mshadow_kv/sort.h"
+#include "mshadow_kv/tensor.h"
+
+static_assert(CHECK(0) + LOG(0) + CUDA_CHECK(0) == 6, "the library changed a client's macro");
+
+namespace client {
+
+/// Whether a row goes into a table, takes a gradient and comes back. True with no such device.
+template <typename xpu>
+bool RoundTrip() {
+  using namespace mshadow;
+  if (DeviceCount<xpu>() == 0) return true;
+  kv::TableOptions options;
+  options.dim = 1;
+  kv::HashTable<xpu, int64_t, mshadow::half::half_t> table(options);
+  const TensorContainer<xpu, 1, int64_t> keys(Shape1(3), -1);
+  const TensorContainer<xpu, 1, int32_t> rows(Shape1(3));
+  TensorContainer<xpu, 2, mshadow::half::half_t> values(Shape2(3, 1), 2.F);
+  table.Insert(keys, values);
+  table.FindRows(keys, rows);
+  kv::AddTakeGrad(table.values(), rows, values);
+  values = expr::take(rows, table.values()) + 1;
+  const TensorContainer<cpu, 2, mshadow::half::half_t> host(values.shape_);
+  Copy(host, values);
+  return host[2][0] == 9;
+}
+
+}  // namespace client
