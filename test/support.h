@@ -55,6 +55,9 @@ class TestAllocator : public Allocator {
     Tensor<xpu, 1, uint8_t> memory(Shape1(static_cast<index_t>(bytes)));
     AllocSpace(&memory);
     if (poison) {
+#ifdef __CUDACC__
+      const detail::RelaxedCapture relaxed;
+#endif
       memory = 0xff;
       DefaultStream<xpu>()->Wait();
     }

@@ -54,6 +54,13 @@
 #define MSHADOW_XOUTLINE __attribute__((noinline))
 #endif
 
+#ifdef __CUDACC__
+#define MSHADOW_ANY_CALLEE _Pragma("nv_exec_check_disable")
+#else
+/// Lets the host-and-device template that follows call a functor of either side alone.
+#define MSHADOW_ANY_CALLEE
+#endif
+
 #ifdef __CUDA_ARCH__
 #define MSHADOW_UNROLL _Pragma("unroll")
 #define MSHADOW_ROLLED _Pragma("unroll 1")

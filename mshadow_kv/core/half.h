@@ -51,6 +51,7 @@ MSHADOW_XINLINE uint16_t FloatToBfloat(float value) {
 /// Assignment and the compound operators of a type that computes in float.
 template <typename Self>
 struct NarrowFloat {
+/// \cond
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define MSHADOW_NARROW_COMPOUND(assign, op)                              \
   template <typename Number>                                             \
@@ -69,6 +70,7 @@ struct NarrowFloat {
   MSHADOW_NARROW_COMPOUND(*=, *)
   MSHADOW_NARROW_COMPOUND(/=, /)
 #undef MSHADOW_NARROW_COMPOUND
+  /// \endcond
 
   MSHADOW_XINLINE Self operator+() const { return static_cast<const Self&>(*this); }
   MSHADOW_XINLINE Self operator-() const { return -static_cast<float>(+*this); }
@@ -183,6 +185,7 @@ using NarrowResult =
                          (std::is_arithmetic_v<A> && std::is_same_v<B, half::half_t>),
                      std::conditional_t<std::is_arithmetic_v<A>, B, A>>;
 
+/// \cond
 // Found through the base class NarrowFloat.
 #define MSHADOW_NARROW_OPERATOR(op)                                                                \
   template <typename A, typename B>                                                                \
@@ -195,6 +198,7 @@ MSHADOW_NARROW_OPERATOR(-)
 MSHADOW_NARROW_OPERATOR(*)
 MSHADOW_NARROW_OPERATOR(/)
 #undef MSHADOW_NARROW_OPERATOR
+/// \endcond
 
 }  // namespace detail
 }  // namespace mshadow

@@ -39,25 +39,34 @@ struct RowResolver {
   IdPolicy policy;
   FaultSink faults;
 
+  /// Whether an id's value is already its row, or kNoRow.
+  MSHADOW_XINLINE bool Plain(int64_t id) const {
+    const int64_t lowest = policy == IdPolicy::kSkipNoRow ? kNoRow : 0;
+    return static_cast<uint64_t>(id) - lowest < static_cast<uint64_t>(rows - lowest);
+  }
+
   /// The row that `id` names, or kNoRow.
   template <typename Id>
   MSHADOW_XINLINE int64_t operator()(Id id) const {
-    const int64_t row = ToInt64(id);
-    if (static_cast<uint64_t>(row) < static_cast<uint64_t>(rows)) return row;
-    return Outside(*this, id);
+    return Plain(ToInt64(id)) ? ToInt64(id) : OutOfLine(*this, id);
   }
 
-  /// Kept out of line, so that unrolled loops stay short.
+  /// Keeps unrolled loops short.
   template <typename Id>
-  MSHADOW_XOUTLINE static int64_t Outside(RowResolver self, Id id) {
+  MSHADOW_XOUTLINE static int64_t OutOfLine(RowResolver self, Id id) {
+    return self.Resolve(id);
+  }
+
+  template <typename Id>
+  MSHADOW_XINLINE int64_t Resolve(Id id) const {
     const int64_t row = ToInt64(id);
-    if (self.policy == IdPolicy::kSkipNoRow && row == kNoRow) return kNoRow;
-    if (self.policy == IdPolicy::kClip && !IsNan(id)) return row < 0 ? 0 : self.rows - 1;
-    if (self.policy == IdPolicy::kWrap) {
-      const int64_t remainder = self.Remainder(id);
-      if (remainder > -self.rows) return remainder < 0 ? remainder + self.rows : remainder;
+    if (Plain(row)) return row;
+    if (policy == IdPolicy::kClip && !IsNan(id)) return row < 0 ? 0 : rows - 1;
+    if (policy == IdPolicy::kWrap) {
+      const int64_t remainder = Remainder(id);
+      if (remainder > -rows) return remainder < 0 ? remainder + rows : remainder;
     }
-    self.faults.Report(Fault::kIdOutOfRange, row, self.rows);
+    faults.Report(Fault::kIdOutOfRange, row, rows);
     return kNoRow;
   }
 

@@ -25,39 +25,27 @@ void AddBatch(Call<Device>& call, const Tensor<Device, 2, DType>& dst, const Sor
   call.Finish();
 }
 
-/// A batch that its caller has already grouped.
+/// Takes a batch that its caller has already grouped, and notes whether it needs sorting after all.
 template <typename Id, typename Position>
-struct GroupedInput {
+struct AdoptBatch {
   const Id* ids;
   const Position* positions;
   RowResolver resolve_row, resolve_position;
-
-  MSHADOW_XINLINE uint32_t key(int64_t i) const {
-    const int64_t row = resolve_row(ids[i]);
-    return RowKey(resolve_position(positions[i]) == kNoRow ? kNoRow : row, resolve_row.rows);
-  }
-  MSHADOW_XINLINE uint32_t value(int64_t i) const {
-    return static_cast<uint32_t>(Max<int64_t>(0, resolve_position(positions[i])));
-  }
-};
-
-/// Takes the input as it is, and notes whether it needs sorting after all.
-template <typename Input>
-struct AdoptBatch {
-  Input input;
   SortedBatch batch;
   uint32_t* disorder;
 
   template <typename Team>
   MSHADOW_XINLINE void operator()(Team& team) const {
     team.ForEach(batch.size, [&](int64_t i) {
-      batch.rows[i] = input.key(i);
-      batch.positions[i] = input.value(i);
+      const int64_t row = resolve_row(ids[i]), position = resolve_position(positions[i]);
+      batch.rows[i] = RowKey(position == kNoRow ? kNoRow : row, batch.row_count);
+      batch.positions[i] = static_cast<uint32_t>(Max<int64_t>(0, position));
       if (i % kPieceTerms == 0) batch.arrivals[i / kPieceTerms] = 0;
     });
-    const int64_t descents =
-        team.Count(batch.size - 1, [&](int64_t i) { return batch.rows[i + 1] < batch.rows[i]; });
-    team.Once([&] { *disorder = descents != 0; });
+    const uint32_t unsorted = team.Union(batch.size - 1, [&](int64_t i) {
+      return batch.rows[i + 1] < batch.rows[i] ? kEveryByte : 0;
+    });
+    team.Once([&] { *disorder = unsorted; });
   }
 };
 
@@ -101,7 +89,6 @@ template <typename Device, typename DType, typename Id, typename Position, typen
 void AddTakeGradLargeBatch(Tensor<Device, 2, DType> dst, const Tensor<Device, 1, Id>& sorted,
                            const Tensor<Device, 1, Position>& index,
                            const expr::Exp<E, DType, kind>& src) {
-  using Input = detail::GroupedInput<Id, Position>;
   detail::Call<Device> call("AddTakeGradLargeBatch", dst.stream_);
   const index_t src_rows = detail::ShapeOf(src.self())[0];
   detail::RequireTensors(call, dst);
@@ -109,13 +96,16 @@ void AddTakeGradLargeBatch(Tensor<Device, 2, DType> dst, const Tensor<Device, 1,
   detail::RequireGradient(call, src, src_rows, dst.size(1));
   detail::RequireSortable(call, sorted.size(0), src_rows);
   if (sorted.size(0) == 0) return;
-  const Input input{sorted.dptr_, index.dptr_,
-                    detail::ResolverFor(call, sorted, dst.size(0), detail::IdPolicy::kStrict),
-                    detail::ResolverFor(call, index, src_rows, detail::IdPolicy::kStrict)};
   const auto batch = detail::ScratchBatch(call, sorted.size(0), dst.size(0));
   auto* disorder = call.template Scratch<uint32_t>(1);
-  detail::RunTeam(call, batch.size, detail::AdoptBatch<Input>{input, batch, disorder});
-  detail::SortInto(call, batch, input, disorder);
+  detail::RunTeam(
+      call, batch.size,
+      detail::AdoptBatch<Id, Position>{
+          sorted.dptr_, index.dptr_,
+          detail::ResolverFor(call, sorted, dst.size(0), detail::IdPolicy::kStrict),
+          detail::ResolverFor(call, index, src_rows, detail::IdPolicy::kStrict), batch, disorder});
+  detail::SortInto(call, batch, detail::Pairs<uint32_t, uint32_t>{batch.rows, batch.positions},
+                   disorder);
   detail::AddBatch(call, dst, batch, src);
 }
 

@@ -64,17 +64,20 @@ struct CountPadding {
 };
 
 /// The forward pass: a bag is a run, and its terms are rows of the table.
-template <typename View, typename Real>
+template <typename View, typename Term>
 struct BagList : View {
   RowResolver resolve;
   uint32_t* arrivals;  ///< Null if no bag is longer than a piece.
 
-  MSHADOW_XINLINE ScaledRow<Real> term(int64_t i) const {
+  MSHADOW_XINLINE Term term(int64_t i) const {
     const auto id = this->ids[i];
-    const Real weight = this->Weight(i);
-    const int64_t row = this->IsPadding(id) ? kNoRow : resolve(id);
-    if (row == kNoRow) return {ScaledRow<Real>::kNone, 0};
-    return {static_cast<uint32_t>(row), weight};
+    const auto row = static_cast<uint32_t>(this->IsPadding(id) ? kNoRow : resolve(id));
+    static_assert(static_cast<uint32_t>(kNoRow) == kNoTerm);
+    if constexpr (std::is_same_v<Term, MaybeRow>) {
+      return {row};
+    } else {
+      return {row, row == kNoTerm ? 0 : this->Weight(i)};
+    }
   }
 
   template <typename Emit>
@@ -88,13 +91,22 @@ struct BagList : View {
 
 #if MSHADOW_CUDA_KERNELS
   template <typename Emit>
-  __device__ void Tile(int64_t begin, int64_t end, ScaledRow<Real>* terms, uint32_t* /*workspace*/,
+  __device__ void Tile(int64_t begin, int64_t end, Term* terms, uint32_t* /*workspace*/,
                        const Emit& emit) const {
-    for (int64_t i = begin + threadIdx.x; i < Min(this->size, end + kPieceTerms);
-         i += SumTuning::kThreads) {
-      const Run bag = i < end ? this->BagOf(i) : Run{};
-      terms[i - begin] = term(i);
-      EmitPieces(bag, i, i + 1, emit);
+    const auto reach = static_cast<int>(Min(this->size, end + kPieceTerms) - begin);
+    MSHADOW_ROLLED
+    for (int i = threadIdx.x; i < reach; i += SumTuning::kThreads) terms[i] = term(begin + i);
+    // Bags of one length need a thread each. Offsets may hide any number of empty bags in a tile.
+    if (this->offsets == nullptr) {
+      const auto last = this->length(end - 1).quotient;
+      MSHADOW_ROLLED
+      for (auto bag = this->length(begin).quotient + threadIdx.x; bag <= last;
+           bag += SumTuning::kThreads)
+        EmitPieces(this->Bag(bag), begin, end, emit);
+    } else {
+      MSHADOW_ROLLED
+      for (int64_t i = begin + threadIdx.x; i < end; i += SumTuning::kThreads)
+        EmitPieces(this->BagOf(i), i, i + 1, emit);
     }
   }
 #endif
@@ -111,7 +123,7 @@ struct ListBagTerms {
     if (i >= bags.size) return;
     const Run bag = bags.BagOf(i);
     if (bag.begin == bag.end || bags.IsPadding(bags.ids[i])) {
-      terms[i] = {ScaledRow<Real>::kNone, 0};
+      terms[i] = {kNoTerm, 0};
     } else {
       terms[i] = {bag.row, static_cast<Real>(bags.Weight(i)) / static_cast<Real>(bags(bag))};
     }
@@ -123,6 +135,15 @@ struct ListedTerm {
   const ScaledRow<Real>* terms;
 
   MSHADOW_XINLINE ScaledRow<Real> operator()(uint32_t position) const { return terms[position]; }
+};
+
+/// The backward pass of plain sums of one length, whose terms need no list.
+struct BagOfPosition {
+  Divider length;
+
+  MSHADOW_XINLINE uint32_t operator()(uint32_t position) const {
+    return static_cast<uint32_t>(length(position).quotient);
+  }
 };
 
 }  // namespace mshadow::detail

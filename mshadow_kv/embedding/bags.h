@@ -127,13 +127,20 @@ template <typename Device, typename Bags, typename Src, typename Sink>
 void SumGradient(Call<Device>& call, const SortedBatch& batch, const BagGradient<Bags, Src>& grad,
                  const Sink& sink) {
   using Real = Accumulator<ElementOf<Src>>;
-  const int64_t padding = grad.bags.padding.value_or(kNoRow);
+  const Bags& bags = grad.bags;
+  const int64_t padding = bags.padding.value_or(kNoRow);
   const bool padding_row = !batch.renumbered && 0 <= padding && padding < batch.row_count;
-  const SortedList<ListedTerm<Real>> list{
-      batch,
-      {BagTerms<Real>(call, ViewOf(call, grad.bags))},
-      padding_row ? static_cast<uint32_t>(padding) : batch.row_count};
-  SumRuns(call, list, grad.src, grad.shape[0], grad.shape[1], sink);
+  const auto sum = [&](auto term_of) {
+    const SortedList<decltype(term_of)> list{
+        batch, term_of, padding_row ? static_cast<uint32_t>(padding) : batch.row_count};
+    SumRuns(call, list, grad.src, grad.shape[0], grad.shape[1], sink);
+  };
+  if (bags.length > 0 && bags.pooling == kv::Pooling::kSum && bags.weights.size(0) == 0 &&
+      (padding_row || !bags.padding)) {
+    sum(BagOfPosition{Divider(bags.length)});
+  } else {
+    sum(ListedTerm<Real>{BagTerms<Real>(call, ViewOf(call, bags))});
+  }
 }
 
 /// Checks the offsets, and zeroes the rows of the bags that no run will reach.
@@ -162,7 +169,7 @@ struct WeightGradTerms {
 
   MSHADOW_XINLINE Real operator()(int64_t i, int64_t x) const {
     const ScaledRow<Real> term = terms[i];
-    const int64_t row = term.row == ScaledRow<Real>::kNone ? kNoRow : resolve(ids[i]);
+    const int64_t row = term.row == kNoTerm ? kNoRow : resolve(ids[i]);
     if (row == kNoRow) return 0;
     return term.scale * static_cast<Real>(table.Eval(row, x)) *
            static_cast<Real>(grad.Eval(term.row, x));
@@ -201,19 +208,24 @@ void PoolBags(Tensor<Device, 2, DType> out, const Tensor<Device, 2, DType>& tabl
   detail::RequireShape(call, "out", out, Shape2(bags.size(), table.size(1)));
   detail::RequireApart(call, "out and table", out, table);
   const auto to = detail::PlanOf(out);
-  detail::BagList<View, detail::Accumulator<DType>> list{detail::ViewOf(call, bags), resolve,
-                                                         nullptr};
+  const View view = detail::ViewOf(call, bags);
+  uint32_t* arrivals = nullptr;
   if (bags.length == 0 || bags.length > index_t{detail::kPieceTerms}) {
-    list.arrivals = call.template Scratch<uint32_t>(detail::ArrivalsFor(list.size));
-    call.Zero(list.arrivals, detail::ArrivalsFor(list.size) * sizeof(uint32_t));
+    arrivals = call.template Scratch<uint32_t>(detail::ArrivalsFor(view.size));
+    call.Zero(arrivals, detail::ArrivalsFor(view.size) * sizeof(uint32_t));
   }
   if (bags.length == 0) {
     detail::CopyRows<DType>(call, to.rows, to.cols, detail::PacksRows<Device>(to),
-                            detail::EmptyBagRoute<View, DType>{list, to});
+                            detail::EmptyBagRoute<View, DType>{view, to});
     call.Finish();
   }
-  detail::SumRuns(call, list, detail::PlanOf(table), table.size(0), to.cols,
-                  detail::StoreRows<DType, View>{to, list});
+  const auto sum = [&](auto term) {
+    detail::SumRuns(call, detail::BagList<View, decltype(term)>{view, resolve, arrivals},
+                    detail::PlanOf(table), table.size(0), to.cols,
+                    detail::StoreRows<DType, View>{to, view});
+  };
+  view.weights == nullptr ? sum(detail::MaybeRow{})
+                          : sum(detail::ScaledRow<detail::Accumulator<DType>>{});
   call.Finish();
 }
 

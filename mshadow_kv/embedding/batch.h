@@ -29,7 +29,7 @@ void RequireSortable(const Call<Device>& call, int64_t ids, int64_t rows) {
 
 /// `row` as a sort key, where kNoRow follows all `rows` rows.
 MSHADOW_XINLINE uint32_t RowKey(int64_t row, int64_t rows) {
-  return static_cast<uint32_t>(row == kNoRow ? rows : row);
+  return Min(static_cast<uint32_t>(row), static_cast<uint32_t>(rows));
 }
 
 /// The input of a batch's sort: each id's row, and its position.
@@ -46,9 +46,27 @@ struct IdsInput {
   }
 };
 
-template <typename Id>
-MSHADOW_XINLINE uint32_t Decode(const IdsInput<Id>& input, Id id) {
-  return RowKey(input.resolve(id), input.resolve.rows);
+template <typename Id, int n>
+MSHADOW_XINLINE Packet<uint32_t, n> Decode(const IdsInput<Id>& input, Packet<Id, n> ids,
+                                           int count) {
+  const RowResolver& resolve = input.resolve;
+  Packet<uint32_t, n> keys;
+  bool plain = true;
+  MSHADOW_UNROLL
+  for (int k = 0; k < n; ++k) {
+    plain &= resolve.Plain(ToInt64(ids[k]));
+    keys[k] = RowKey(ToInt64(ids[k]), resolve.rows);
+  }
+  // The items rotate past one copy of the slow code, as registers cannot be indexed. A call in
+  // its place makes ptxas run out of predicates.
+  MSHADOW_ROLLED
+  for (int turn = 0; turn < n && !plain; ++turn) {
+    const int64_t row = turn < count ? resolve.Resolve(ids[0]) : kNoRow;
+    MSHADOW_UNROLL
+    for (int k = 1; k < n; ++k) ids[k - 1] = ids[k], keys[k - 1] = keys[k];
+    keys[n - 1] = RowKey(row, resolve.rows);
+  }
+  return keys;
 }
 
 /// Room for a batch of `n` ids, not yet filled.

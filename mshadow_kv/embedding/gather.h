@@ -2,32 +2,12 @@
 /// Rows copied by id: out of a table, and into one.
 #pragma once
 
-#include "../exec/copy_rows.h"
+#include "../extension/take.h"
 #include "../sort/batch_set.h"
 #include "batch.h"
 
 namespace mshadow {
 namespace detail {
-
-template <typename DType, typename Id>
-struct GatherRoute {
-  Matrix<DType> out, table;
-  const Id* ids;
-  RowResolver resolve;
-
-  MSHADOW_XINLINE RowMove<DType> operator()(int64_t i) const {
-    const int64_t row = resolve(ids[i]);
-    return {row == kNoRow ? nullptr : table.Row(row), out.Row(i)};
-  }
-};
-
-/// `out[i] = table[ids[i]]`, with zeros for no row.
-template <typename Device, typename DType, typename Id>
-void GatherRows(const Call<Device>& call, const Matrix<DType>& out, const Matrix<DType>& table,
-                const Id* ids, const RowResolver& resolve) {
-  CopyRows<DType>(call, out.rows, out.cols, PacksRows<Device>(out, table),
-                  GatherRoute<DType, Id>{out, table, ids, resolve});
-}
 
 /// The rows of a batch, and which position is the last to name each.
 struct LastWriters {

@@ -26,11 +26,17 @@ struct alignas(16) Piece {
   uint32_t begin;
 };
 
-/// A term that is a multiple of a source row. A plain term is just the row's number.
+/// The row of a term that is zero.
+inline constexpr uint32_t kNoTerm = 0xffffffffU;
+
+/// A term that is a source row, or zero. A plain term is just the row's number.
+struct MaybeRow {
+  uint32_t row;
+};
+
+/// A term that is a multiple of a source row, or zero.
 template <typename Real>
 struct alignas(2 * sizeof(Real)) ScaledRow {
-  static constexpr uint32_t kNone = 0xffffffffU;  ///< The row of a term that is zero.
-
   uint32_t row;
   Real scale;
 };
@@ -50,52 +56,86 @@ struct PieceTree {
   }
 };
 
-#ifndef TUNE_SUM_U
-#define TUNE_SUM_U 8
-#endif
-/// `widen(k, fetch(k))` summed for k in [0, count), from zero and left to right.
-template <typename Fetch, typename Widen>
-MSHADOW_XINLINE auto SumInOrder(int count, const Fetch& fetch, const Widen& widen) {
-#ifdef __CUDA_ARCH__
-  constexpr int kInFlight = TUNE_SUM_U;
-#else
-  constexpr int kInFlight = 1;
-#endif
-  decltype(widen(0, fetch(0))) sum{};
-  MSHADOW_ROLLED
-  for (int first = 0; first < count; first += kInFlight) {
-    // Left unset, these would hold their registers through the whole kernel.
-    decltype(fetch(0)) fetched[kInFlight] = {};
-    MSHADOW_UNROLL
-    for (int u = 0; u < kInFlight; ++u) {
-      if (first + u < count) fetched[u] = fetch(first + u);
-    }
-    MSHADOW_UNROLL
-    for (int u = 0; u < kInFlight; ++u) {
-      if (first + u < count) sum += widen(first + u, fetched[u]);
-    }
+/// Loads that a lane has in flight: as many as fit its 64 registers without a spill.
+inline constexpr int kTermsInFlight = 8;
+inline constexpr int kScaledTermsInFlight = 4;
+
+/// Adds `widen(k, fetch(k))` to `sum` for 1 to `most` k from `first`, with all loads in flight at
+/// once.
+template <int most, typename Sum, typename Fetch, typename Widen>
+MSHADOW_XINLINE void AddAtOnce(Sum* sum, int first, int count, const Fetch& fetch,
+                               const Widen& widen) {
+  decltype(fetch(0)) fetched[most];
+  // Past the end, repeat the last load: that costs less than a branch.
+  MSHADOW_UNROLL
+  for (int u = 0; u < most; ++u) fetched[u] = fetch(first + (u == 0 ? 0 : Min(u, count - 1)));
+  MSHADOW_UNROLL
+  for (int u = 0; u < most; ++u) {
+    if (u == 0 || u < count) *sum += widen(first + u, fetched[u]);
   }
+}
+
+/// `widen(k, fetch(k))` summed for k in [0, count), from zero and left to right.
+template <int in_flight = kTermsInFlight, typename Fetch, typename Widen>
+MSHADOW_XINLINE auto SumInOrder(int count, const Fetch& fetch, const Widen& widen) {
+  decltype(widen(0, fetch(0))) sum{};
+#ifdef __CUDA_ARCH__
+  // Instructions bound a sum of cached rows. So whole batches have no tests, and the one or two
+  // terms of most runs have few.
+  int first = 0;
+  MSHADOW_ROLLED
+  for (; first + in_flight <= count; first += in_flight)
+    AddAtOnce<in_flight>(&sum, first, in_flight, fetch, widen);
+  if (first == count) return sum;
+  if (__any_sync(__activemask(), count - first > 2)) {
+    AddAtOnce<in_flight - 1>(&sum, first, count - first, fetch, widen);
+  } else {
+    AddAtOnce<2>(&sum, first, count - first, fetch, widen);
+  }
+#else
+  for (int k = 0; k < count; ++k) sum += widen(k, fetch(k));
+#endif
   return sum;
 }
 
-template <typename Acc, int n, typename Src>
-MSHADOW_XINLINE Packet<Acc, n> SumTerms(const Src& src, const uint32_t* terms, int count,
-                                        int64_t x) {
+/// What loads the packet at column `x` of any row of `src`.
+template <int n, typename Src>
+MSHADOW_XINLINE auto ColumnOf(const Src& src, int64_t x) {
+  if constexpr (kIsMatrix<Src>) {
+    using T = ElementOf<Src>;
+    // In bytes, an address is one multiply-add.
+    return [top = Opaque(reinterpret_cast<uintptr_t>(src.data + x)),
+            pitch = src.stride * sizeof(T)](uint32_t row) {
+      return LoadPacket<n>(AtGlobalAddress<const T>(top + row * pitch));
+    };
+  } else {
+    return [&src, x](uint32_t row) { return src.template Load<n>(row, x); };
+  }
+}
+
+template <typename Acc, typename Column>
+MSHADOW_XINLINE auto SumTerms(const Column& column, const uint32_t* terms, int count) {
   return SumInOrder(
-      count, [&](int k) { return src.template Load<n>(terms[k], x); },
+      count, [&](int k) { return column(terms[k]); },
       [](int /*k*/, const auto& packet) { return CastPacket<Acc>(packet); });
 }
 
-template <typename Acc, int n, typename Src>
-MSHADOW_XINLINE Packet<Acc, n> SumTerms(const Src& src, const ScaledRow<Acc>* terms, int count,
-                                        int64_t x) {
+template <typename Column>
+MSHADOW_XINLINE auto PacketOrZeros(const Column& column, uint32_t row) {
+  return row != kNoTerm ? column(row) : decltype(column(0)){};
+}
+
+template <typename Acc, typename Column>
+MSHADOW_XINLINE auto SumTerms(const Column& column, const MaybeRow* terms, int count) {
   return SumInOrder(
-      count,
-      [&](int k) {
-        Packet<ElementOf<Src>, n> packet{};
-        if (terms[k].row != ScaledRow<Acc>::kNone) packet = src.template Load<n>(terms[k].row, x);
-        return packet;
-      },
+      count, [&](int k) { return PacketOrZeros(column, terms[k].row); },
+      [](int /*k*/, const auto& packet) { return CastPacket<Acc>(packet); });
+}
+
+template <typename Acc, typename Column>
+MSHADOW_XINLINE auto SumTerms(const Column& column, const ScaledRow<Acc>* terms, int count) {
+  return SumInOrder<kScaledTermsInFlight>(
+      count, [&](int k) { return PacketOrZeros(column, terms[k].row); },
       [&](int k, const auto& packet) { return CastPacket<Acc>(packet) * terms[k].scale; });
 }
 
@@ -120,7 +160,7 @@ struct RunSummer {
     const Run& run = piece.run;
     const auto own = [&](int64_t x, auto width) {
       const auto count = static_cast<int>(Min(uint32_t{kPieceTerms}, run.end - piece.begin));
-      return SumTerms<Acc, decltype(width)::kItems>(src, terms, count, x);
+      return SumTerms<Acc>(ColumnOf<decltype(width)::kItems>(src, x), terms, count);
     };
     const uint32_t pieces = (run.end - run.begin - 1) / kPieceTerms + 1;
     if (pieces == 1) return ready.template Finish<n>(lanes, columns, run, own);

@@ -24,10 +24,12 @@ struct AddToRows {
     static_assert(std::is_same_v<decltype(sum(0, Width<1>())), Packet<Accumulator<DType>, 1>>,
                   "the element types differ: convert with tcast");
     lanes.ForEachPacket<n>(columns, [&](int64_t x, auto width) {
-      const auto old = dst.template Load<decltype(width)::kItems>(run.row, x);
+      // Source rows may be read again, as a bag's are, and so should stay in the cache.
+      DType* at = dst.Row(run.row) + x;
+      const auto old = LoadPacket<decltype(width)::kItems, Use::kOnce>(at);
       auto total = sum(x, width);
       total += CastPacket<Accumulator<DType>>(old);
-      dst.Store(run.row, x, CastPacket<DType>(total));
+      StorePacket<Use::kOnce>(at, CastPacket<DType>(total));
     });
   }
 };

@@ -16,6 +16,7 @@
 namespace mshadow::detail {
 
 /// Calls `emit` with each piece of `run` that begins in items [begin, end).
+MSHADOW_ANY_CALLEE
 template <typename Emit>
 MSHADOW_XINLINE void EmitPieces(const Run& run, int64_t begin, int64_t end, const Emit& emit) {
   int64_t at = run.begin + RoundUp(Max<int64_t>(0, begin - run.begin), kPieceTerms);
@@ -38,19 +39,13 @@ void RunSums(const Call<cpu>& /*call*/, const List& list, const RunSummer<n, Src
 }
 
 #if MSHADOW_CUDA_KERNELS
-#ifndef TUNE_SUM_B
-#define TUNE_SUM_B 4
-#endif
-#ifndef TUNE_SUM_T
-#define TUNE_SUM_T 256
-#endif
-#ifndef TUNE_SUM_TILE
-#define TUNE_SUM_TILE 32
-#endif
 struct SumTuning {
-  static constexpr int kThreads = TUNE_SUM_T;
-  static constexpr int kBlocksEach = TUNE_SUM_B;
-  static constexpr int kItemsPerGroup = TUNE_SUM_TILE;
+  /// With 64 registers a thread, enough loads are in flight to fill the memory's pipeline.
+  static constexpr int kThreads = 256, kBlocksEach = 4;
+  /// A piece's worth for each group of lanes. Larger tiles leave a longer tail, and smaller ones
+  /// spend more on finding their runs.
+  static constexpr int kItemsPerGroup = 32;
+  /// Bounds the shared memory of narrow rows, which have many groups.
   static constexpr int kLargestTile = 1024;
 };
 
@@ -59,25 +54,36 @@ template <int n, typename List, typename Src, typename Sink>
 __global__ void __launch_bounds__(SumTuning::kThreads, SumTuning::kBlocksEach)
     SumRunsKernel(List list, RunSummer<n, Src, Sink> summer, int tile, int log_lanes) {
   using Term = decltype(list.term(0));
-  extern __shared__ uint4 shared[];
-  __shared__ int piece_count;
-  auto* pieces = reinterpret_cast<Piece*>(shared);
+  __shared__ int long_count, short_count, next;
+  auto* pieces = &DynamicShared<Piece>();
   auto* terms = reinterpret_cast<Term*>(pieces + tile);
   auto* workspace = reinterpret_cast<uint32_t*>(terms + tile + kPieceTerms);
 
   const int64_t begin = int64_t{blockIdx.x} * tile;
   const Sink ready = summer.sink.Ready();
-  if (threadIdx.x == 0) piece_count = 0;
+  if (threadIdx.x == 0) {
+    long_count = short_count = 0;
+    next = SumTuning::kThreads >> log_lanes;
+  }
   __syncthreads();
-  list.Tile(begin, Min(list.size, begin + tile), terms, workspace,
-            [&](const Piece& piece) { pieces[atomicAdd(&piece_count, 1)] = piece; });
+  // Long pieces go first and together, so that neither groups nor warps wait for a straggler.
+  list.Tile(begin, Min(list.size, begin + tile), terms, workspace, [&](const Piece& piece) {
+    const bool is_long = piece.run.end - piece.begin > kTermsInFlight;
+    pieces[is_long ? atomicAdd(&long_count, 1) : tile - 1 - atomicAdd(&short_count, 1)] = piece;
+  });
   __syncthreads();
 
   const Lanes lanes(log_lanes);
-  for (int i = static_cast<int>(threadIdx.x >> log_lanes); i < piece_count;
-       i += SumTuning::kThreads >> log_lanes) {
-    const Piece piece = pieces[i];
-    summer.Sum(lanes, ready, piece, terms + (piece.begin - static_cast<uint32_t>(begin)));
+  const int longs = long_count, count = longs + short_count, per_warp = kWarpSize >> log_lanes;
+  for (int first = Warp() * per_warp; first < count; first = __shfl_sync(kWholeWarp, first, 0)) {
+    const int i = first + (Lane() >> log_lanes);
+    // With an address that all lanes share, the compiler would combine them, and wait for that
+    // here.
+    if (Lane() == 0) first = atomicAdd(&next + Lane(), per_warp);
+    if (i < count) {
+      const Piece piece = pieces[i < longs ? i : tile - 1 - (i - longs)];
+      summer.Sum(lanes, ready, piece, terms + (piece.begin - static_cast<uint32_t>(begin)));
+    }
   }
 }
 

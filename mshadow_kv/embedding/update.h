@@ -91,6 +91,7 @@ struct UpdateRows {
 
   template <typename Grad>
   MSHADOW_XINLINE Real Decayed(Grad grad, DType weight) const {
+    if (rule.weight_decay == 0) return static_cast<Real>(grad);  // 0 * infinity would be NaN.
     return static_cast<Real>(grad) + rule.weight_decay * static_cast<Real>(weight);
   }
 

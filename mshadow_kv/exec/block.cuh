@@ -49,4 +49,15 @@ __device__ inline PrefixSum BlockPrefixSum(uint32_t value) {
           __shfl_sync(kWholeWarp, through, kWarpSize - 1)};
 }
 
+/// The OR of `flags` over the block. Every thread must call it.
+__device__ inline uint32_t BlockUnion(uint32_t flags) {
+  __shared__ uint32_t all;
+  __syncthreads();  // The previous call may still be reading.
+  if (threadIdx.x == 0) all = 0;
+  __syncthreads();
+  if (flags != 0) atomicOr(&all, flags);
+  __syncthreads();
+  return all;
+}
+
 }  // namespace mshadow::detail

@@ -49,14 +49,12 @@ void CopyRows(const Call<cpu>& /*call*/, int64_t n, int64_t cols, bool /*packed*
 
 #if MSHADOW_CUDA_KERNELS
 struct CopyTuning {
-#ifndef TUNE_COPY_T
-#define TUNE_COPY_T 128
-#define TUNE_COPY_U 4
-#define TUNE_COPY_W 1024
-#endif
-  static constexpr int kThreads = TUNE_COPY_T;
-  static constexpr int kInFlight = TUNE_COPY_U;
-  static constexpr int64_t kPacketsPerWarp = TUNE_COPY_W;
+  /// Small blocks end evenly.
+  static constexpr int kThreads = 128;
+  /// With every warp resident, four loads a lane fill the memory's pipeline.
+  static constexpr int kInFlight = 4;
+  /// Two rounds of loads: enough to pay for the routing, and short enough to leave no tail.
+  static constexpr int64_t kPacketsPerWarp = 256;
 };
 
 template <typename T>

@@ -27,10 +27,14 @@ void Launch(const Call<gpu>& call, void (*kernel)(Params...), Grid grid, Given<P
                               grid.shared_bytes, call.cuda_stream()));
 }
 
+inline int Attribute(const Call<gpu>& call, cudaDeviceAttr attribute) {
+  int value = 0;
+  call.Check(cudaDeviceGetAttribute(&value, attribute, call.gpu_id()));
+  return value;
+}
+
 inline int Multiprocessors(const Call<gpu>& call) {
-  int count = 0;
-  call.Check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, call.gpu_id()));
-  return count;
+  return Attribute(call, cudaDevAttrMultiProcessorCount);
 }
 
 /// How many blocks of `kernel` the GPU holds at once. It also lifts the kernel's default limit on
@@ -53,6 +57,13 @@ void LaunchTogether(const Call<gpu>& call, void (*kernel)(Params...), Grid grid,
   void* arguments[] = {&params...};
   call.Check(cudaLaunchCooperativeKernel(kernel, static_cast<unsigned>(grid.blocks), grid.threads,
                                          arguments, grid.shared_bytes, call.cuda_stream()));
+}
+
+/// The shared memory whose size the launch gave.
+template <typename T>
+__device__ T& DynamicShared() {
+  extern __shared__ uint4 dynamic_shared[];
+  return *reinterpret_cast<T*>(dynamic_shared);
 }
 
 __device__ inline int Lane() { return static_cast<int>(threadIdx.x % kWarpSize); }

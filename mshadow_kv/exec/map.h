@@ -39,12 +39,9 @@ void Map(const Call<cpu>& /*call*/, int64_t rows, int64_t cols, bool packed, con
 
 #if MSHADOW_CUDA_KERNELS
 struct MapTuning {
-#ifndef TUNE_MAP_T
-#define TUNE_MAP_T 256
-#define TUNE_MAP_P 2
-#endif
-  static constexpr int kThreads = TUNE_MAP_T;
-  static constexpr int kPackets = TUNE_MAP_P;
+  static constexpr int kThreads = 256;
+  /// Loads in flight. With one, a sigmoid is 6% short of memory speed; four gain nothing.
+  static constexpr int kPackets = 2;
   /// Single items need twice the loads in flight to come near memory speed.
   static constexpr int kSingles = 4;
 };

@@ -67,7 +67,34 @@ template <size_t bytes>
 using Word = std::conditional_t<bytes == 16, uint4, BitsOf<char[bytes]>>;
 #endif
 
-template <int n, typename T>
+/// Hides where an integer came from. The GPU's compiler then neither moves what follows from it out
+/// of loops, to be spilled, nor works it out again at each use.
+template <typename Integer>
+MSHADOW_XINLINE Integer Opaque(Integer value) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(value) == 8) {
+    asm volatile("" : "+l"(value));
+  } else {
+    asm volatile("" : "+r"(value));
+  }
+#endif
+  return value;
+}
+
+/// A pointer of which the GPU's compiler knows that it is not to shared or local memory.
+template <typename T>
+MSHADOW_XINLINE T* AtGlobalAddress(uintptr_t address) {
+#ifdef __CUDA_ARCH__
+  return static_cast<T*>(__cvta_global_to_generic(address));
+#else
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+#endif
+}
+
+/// How soon memory is needed again. What is used once leaves the GPU's L2 cache first.
+enum class Use { kAgain, kOnce };
+
+template <int n, Use use = Use::kAgain, typename T>
 MSHADOW_XINLINE Packet<T, n> LoadPacket(const T* data) {
 #ifdef __CUDA_ARCH__
   if constexpr (n > 1) {
@@ -75,7 +102,8 @@ MSHADOW_XINLINE Packet<T, n> LoadPacket(const T* data) {
     Packet<Unit, n * sizeof(T) / sizeof(Unit)> units;
     MSHADOW_UNROLL
     for (int i = 0; i < static_cast<int>(sizeof(units) / sizeof(Unit)); ++i) {
-      units[i] = reinterpret_cast<const Unit*>(data)[i];
+      const Unit* unit = reinterpret_cast<const Unit*>(data) + i;
+      units[i] = use == Use::kOnce ? __ldcs(unit) : *unit;
     }
     return BitCast<Packet<T, n>>(units);
   } else {
@@ -88,7 +116,7 @@ MSHADOW_XINLINE Packet<T, n> LoadPacket(const T* data) {
 #endif
 }
 
-template <int n, typename T>
+template <Use use = Use::kAgain, int n, typename T>
 MSHADOW_XINLINE void StorePacket(T* data, const Packet<T, n>& packet) {
 #ifdef __CUDA_ARCH__
   if constexpr (n > 1) {
@@ -96,7 +124,8 @@ MSHADOW_XINLINE void StorePacket(T* data, const Packet<T, n>& packet) {
     const auto units = BitCast<Packet<Unit, n * sizeof(T) / sizeof(Unit)>>(packet);
     MSHADOW_UNROLL
     for (int i = 0; i < static_cast<int>(sizeof(units) / sizeof(Unit)); ++i) {
-      reinterpret_cast<Unit*>(data)[i] = units[i];
+      Unit* unit = reinterpret_cast<Unit*>(data) + i;
+      use == Use::kOnce ? __stcs(unit, units[i]) : void(*unit = units[i]);
     }
   } else {
     *data = packet[0];

@@ -6,8 +6,9 @@
 /// GPU a whole program is one launch, and a phase that is skipped costs nothing.
 #pragma once
 
-#include <vector>
+#include <utility>
 
+#include "atomic.h"
 #include "for_each.h"
 
 #if MSHADOW_CUDA_KERNELS
@@ -50,46 +51,69 @@ class CpuTeam {
   template <int in_flight = 1, typename Test>
   MSHADOW_XINLINE int64_t Count([[maybe_unused]] int64_t n,
                                 [[maybe_unused]] const Test& test) const {
-#ifdef __CUDA_ARCH__
-    return 0;
-#else
-    return CountParts(n, test).back();
+    uint32_t total = 0;
+#ifndef __CUDA_ARCH__
+    ParallelFor(n, kItemCost, [&](int64_t begin, int64_t end) {
+      uint32_t count = 0;
+      for (int64_t i = begin; i < end; ++i) count += test(i);
+      AtomicAdd(&total, count);
+    });
 #endif
+    return total;
   }
 
-  /// Counts as Count() does, then runs `body(i, passed, before)` for each i, where `before` is how
-  /// many lower i passed. `test` runs twice for each i.
+  /// The OR of the 32-bit `flags(i)`, which run as the tests of Count() do.
+  template <int in_flight = 1, typename Flags>
+  MSHADOW_XINLINE uint32_t Union([[maybe_unused]] int64_t n,
+                                 [[maybe_unused]] const Flags& flags) const {
+    uint32_t all = 0;
+#ifndef __CUDA_ARCH__
+    ParallelFor(n, kItemCost, [&](int64_t begin, int64_t end) {
+      uint32_t seen = 0;
+      for (int64_t i = begin; i < end; ++i) seen |= flags(i);
+      AtomicOr(&all, seen);
+    });
+#endif
+    return all;
+  }
+
+  /// Runs `test(i)` as Count() does, and then `body(i, passed, before)` for each i, where `before`
+  /// is how many lower i passed, and returns how many did. A body may run before the tests of
+  /// higher i.
   template <int in_flight = 1, typename Test, typename Body>
   MSHADOW_XINLINE int64_t Enumerate([[maybe_unused]] int64_t n, [[maybe_unused]] const Test& test,
                                     [[maybe_unused]] const Body& body) const {
-#ifdef __CUDA_ARCH__
-    return 0;
-#else
-    const std::vector<int64_t> starts = CountParts(n, test);
-    ForEachPart(static_cast<int>(starts.size()) - 1, n, [&](int part, int64_t begin, int64_t end) {
-      for (int64_t i = begin, before = starts[part]; i < end; ++i) {
-        const bool passed = test(i);
-        body(i, passed, before);
-        before += passed;
-      }
-    });
-    return starts.back();
+    int64_t total = 0;
+#ifndef __CUDA_ARCH__
+    for (int64_t first = 0; first < n; first += kSweep) {
+      total = Sweep(first, Min(kSweep, n - first), total, test, body);
+    }
 #endif
+    return total;
   }
 
  private:
-  /// How many items pass before each thread's part, and last the total.
-  template <typename Test>
-  static std::vector<int64_t> CountParts(int64_t n, const Test& test) {
+  /// A sweep's results fit the stack, so that a program never fails halfway for want of memory.
+  static constexpr int64_t kSweep = 1 << 16;
+  static constexpr int kMostParts = kSweep * kItemCost / kWorkPerThread;
+
+  template <typename Test, typename Body>
+  static int64_t Sweep(int64_t first, int64_t n, int64_t total, const Test& test,
+                       const Body& body) {
+    bool passed[kSweep];
+    int64_t starts[kMostParts];
     const int parts = ThreadsFor(n * kItemCost);
-    std::vector<int64_t> starts(parts + 1);
     ForEachPart(parts, n, [&](int part, int64_t begin, int64_t end) {
       int64_t count = 0;
-      for (int64_t i = begin; i < end; ++i) count += test(i);
-      starts[part + 1] = count;
+      for (int64_t i = begin; i < end; ++i) count += passed[i] = test(first + i);
+      starts[part] = count;
     });
-    for (int part = 0; part < parts; ++part) starts[part + 1] += starts[part];
-    return starts;
+    for (int part = 0; part < parts; ++part) total += std::exchange(starts[part], total);
+    ForEachPart(parts, n, [&](int part, int64_t begin, int64_t end) {
+      for (int64_t i = begin, before = starts[part]; i < end; before += passed[i++])
+        body(first + i, passed[i], before);
+    });
+    return total;
   }
 };
 
@@ -122,59 +146,83 @@ class GpuTeam {
 
   template <int in_flight = 1, typename Test>
   __device__ int64_t Count(int64_t n, const Test& test) {
-    return CountWarps<in_flight>(n, test).total;
+    uint32_t count = 0;
+    TestSpan<in_flight>(SpanOf(0, n), test, [&](int /*round*/, bool passed) { count += passed; });
+    return BlockPrefixSum(Exchange(BlockPrefixSum(count).total)).total;
+  }
+
+  template <int in_flight = 1, typename Flags>
+  __device__ uint32_t Union(int64_t n, const Flags& flags) {
+    uint32_t seen = 0;
+    TestSpan<in_flight>(SpanOf(0, n), flags, [&](int /*round*/, uint32_t own) { seen |= own; });
+    return BlockUnion(Exchange(BlockUnion(seen)));
   }
 
   template <int in_flight = 1, typename Test, typename Body>
   __device__ int64_t Enumerate(int64_t n, const Test& test, const Body& body) {
-    PrefixSum sum = CountWarps<in_flight>(n, test);
-    TestSpan<in_flight>(n, test, [&](int64_t i, bool inside, bool passed) {
-      const unsigned votes = __ballot_sync(kWholeWarp, passed);
-      if (inside) body(i, passed, int64_t{sum.before + __popc(votes & LanesBelow())});
-      sum.before += __popc(votes);
-    });
+    // A thread remembers its results in the bits of one word.
+    const int64_t sweep = int64_t{gridDim.x} * kThreads * 32;
+    int64_t total = 0;
+    for (int64_t first = 0; first < n; first += sweep) {
+      const WarpSpan span = SpanOf(first, Min(sweep, n - first));
+      uint32_t results = 0;
+      TestSpan<in_flight>(span, test,
+                          [&](int round, bool passed) { results |= uint32_t{passed} << round; });
+      const PrefixSum in_block = BlockPrefixSum(__popc(results));
+      const PrefixSum blocks = BlockPrefixSum(Exchange(in_block.total));
+      __shared__ uint32_t lower_blocks;
+      if (threadIdx.x == blockIdx.x) lower_blocks = blocks.before;
+      __syncthreads();
+      int64_t before = total + lower_blocks + __shfl_sync(kWholeWarp, in_block.before, 0);
+      for (int64_t i = span.begin + Lane(); i - Lane() < span.end; i += kWarpSize, results >>= 1) {
+        const unsigned votes = __ballot_sync(kWholeWarp, results & 1);
+        if (i < span.end) body(i, (results & 1) != 0, before + __popc(votes & LanesBelow()));
+        before += __popc(votes);
+      }
+      total += blocks.total;
+    }
     SyncGrid();
-    return sum.total;
+    return total;
   }
 
  private:
-  /// Tests this warp's span of [0, n), and has all its lanes `visit(i, inside, passed)` in step.
-  template <int in_flight, typename Test, typename Visit>
-  __device__ static void TestSpan(int64_t n, const Test& test, const Visit& visit) {
+  struct WarpSpan {
+    int64_t begin, end;
+  };
+
+  /// This warp's share of `n` items from `first`.
+  __device__ static WarpSpan SpanOf(int64_t first, int64_t n) {
     const uint32_t rounds =
         (static_cast<uint32_t>(CeilDiv(n, kThreads)) + gridDim.x - 1) / gridDim.x;
     const int64_t begin = GlobalThread() / kWarpSize * rounds * kWarpSize;
-    const int64_t end = Min(n, begin + int64_t{rounds} * kWarpSize);
-    for (int64_t i = begin + Lane(); i - Lane() < end; i += in_flight * kWarpSize) {
-      bool passed[in_flight];
+    return {first + begin, first + Min(n, begin + int64_t{rounds} * kWarpSize)};
+  }
+
+  /// Tests the span an item a lane at a time, and calls `visit(round, result)`; 0 past the end.
+  template <int in_flight, typename Test, typename Visit>
+  __device__ static void TestSpan(WarpSpan span, const Test& test, const Visit& visit) {
+    int round = 0;
+    for (int64_t i = span.begin + Lane(); i < span.end; i += in_flight * kWarpSize) {
+      uint32_t results[in_flight];
       MSHADOW_UNROLL
       for (int k = 0; k < in_flight; ++k) {
         // Past the end, a repeated test spares a branch that would hold up the next loads.
-        passed[k] = (in_flight > 1 || i < end) && test(Min(i + k * kWarpSize, end - 1));
+        results[k] = test(k == 0 ? i : Min(i + k * kWarpSize, span.end - 1));
       }
       MSHADOW_UNROLL
-      for (int k = 0; k < in_flight; ++k) {
-        const bool inside = i + k * kWarpSize < end;
-        visit(i + k * kWarpSize, inside, inside && passed[k]);
-      }
+      for (int k = 0; k < in_flight; ++k)
+        visit(round++, i + k * kWarpSize < span.end ? results[k] : 0);
     }
   }
 
-  /// How many items pass before this warp's span, and in all.
-  template <int in_flight, typename Test>
-  __device__ PrefixSum CountWarps(int64_t n, const Test& test) {
-    uint32_t count = 0;
-    TestSpan<in_flight>(n, test,
-                        [&](int64_t /*i*/, bool /*inside*/, bool passed) { count += passed; });
-    const PrefixSum in_block = BlockPrefixSum(count);
-    // The halves alternate, because a slow block may still be reading the last counts.
+  /// Takes a word from each block, and gives thread t that of block t, or 0.
+  __device__ uint32_t Exchange(uint32_t word) {
+    // The halves alternate, because a slow block may still be reading the last words.
     odd_ = !odd_;
-    uint32_t* counts = counts_ + (odd_ ? gridDim.x : 0);
-    if (threadIdx.x == 0) counts[blockIdx.x] = in_block.total;
+    uint32_t* words = counts_ + (odd_ ? gridDim.x : 0);
+    if (threadIdx.x == 0) words[blockIdx.x] = word;
     SyncGrid();
-    const uint32_t other = threadIdx.x < gridDim.x ? counts[threadIdx.x] : 0;
-    const uint32_t before = BlockPrefixSum(threadIdx.x < blockIdx.x ? other : 0).total;
-    return {before + __shfl_sync(kWholeWarp, in_block.before, 0), BlockPrefixSum(other).total};
+    return threadIdx.x < gridDim.x ? words[threadIdx.x] : 0;
   }
 
   uint32_t* counts_;

@@ -33,11 +33,10 @@ struct AssignBody {
 template <typename Saver, typename Device, typename Dst, typename Src>
 bool AssignInPlace(const Call<Device>& call, Dst dst, Src src, int64_t rows, int64_t cols) {
   constexpr int kPacket = kPacketSize<Device, ElementOf<Dst>>;
-  constexpr bool kPlainTarget = std::is_same_v<Dst, Matrix<ElementOf<Dst>>>;
   Binder binder(call, kPacket);
   const Access target = binder.Target(dst);
   const Access access = target & src.Bind(binder);
-  if (kPlainTarget ? access.hazard : access.reads_target) return false;
+  if (kIsMatrix<Dst> ? access.hazard : access.reads_target) return false;
   const AssignBody<Saver, Dst, Src> body{dst, src};
   if (access.flat) {
     Map<kPacket>(call, 1, rows * cols, access.packs_flat, body);

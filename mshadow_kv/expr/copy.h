@@ -27,14 +27,15 @@ void Copy(Tensor<cpu, dim, DType> dst, const Tensor<cpu, dim, DType>& src,
   detail::AssignPlan<sv::saveto>(call, to, detail::PlanOf(src), to.rows, to.cols);
 }
 
-#if MSHADOW_USE_CUDA
 /// Copies to, from or within a GPU, in order on `stream`; the tensors' own streams are not used.
 /// With a null stream it waits for the copy. Strides may differ, and GPU tensors may overlap.
 /// \throws Error if the shapes differ.
 template <typename To, typename From, int dim, typename DType,
           std::enable_if_t<!To::kDevCPU || !From::kDevCPU, int> = 0>
 void Copy(Tensor<To, dim, DType> dst, const Tensor<From, dim, DType>& src,
-          Stream<gpu>* stream = nullptr) {
+          Stream<gpu>* stream = nullptr)
+#if MSHADOW_USE_CUDA
+{
   detail::RequireSameShape(dst, src);
   if (dst.shape_.Size() == 0) return;
   detail::Call<gpu> call("Copy", stream);
@@ -61,10 +62,7 @@ void Copy(Tensor<To, dim, DType> dst, const Tensor<From, dim, DType>& src,
   if (stream == nullptr) call.stream()->Wait();
 }
 #else
-template <typename To, typename From, int dim, typename DType,
-          std::enable_if_t<!To::kDevCPU || !From::kDevCPU, int> = 0>
-void Copy(Tensor<To, dim, DType> dst, const Tensor<From, dim, DType>& src,
-          Stream<gpu>* stream = nullptr);
+    ;
 #endif
 
 }  // namespace mshadow

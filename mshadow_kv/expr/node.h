@@ -30,6 +30,9 @@ using DeviceOf = std::conditional_t<dev_mask == gpu::kDevMask, gpu, cpu>;
 template <typename Plan>
 using ElementOf = decltype(std::declval<const Plan&>().Eval(0, 0));
 
+template <typename Plan>
+inline constexpr bool kIsMatrix = std::is_same_v<Plan, Matrix<ElementOf<Plan>>>;
+
 /// The packet form of a plan that computes elements singly.
 template <int n, typename Plan>
 MSHADOW_XINLINE auto LoadEach(const Plan& plan, int64_t y, int64_t x) {

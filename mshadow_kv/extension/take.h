@@ -3,13 +3,35 @@
 #pragma once
 
 #include "../core/ids.h"
-#include "../expr/node.h"
+#include "../exec/copy_rows.h"
+#include "../expr/assign.h"
 
 namespace mshadow {
 namespace detail {
 
+template <typename DType, typename Id>
+struct GatherRoute {
+  Matrix<DType> out, table;
+  const Id* ids;
+  RowResolver resolve;
+
+  MSHADOW_XINLINE RowMove<DType> operator()(int64_t i) const {
+    const int64_t row = resolve(ids[i]);
+    return {row == kNoRow ? nullptr : table.Row(row), out.Row(i)};
+  }
+};
+
+/// `out[i] = table[ids[i]]`, with zeros for no row.
+template <typename Device, typename DType, typename Id>
+void GatherRows(const Call<Device>& call, const Matrix<DType>& out, const Matrix<DType>& table,
+                const Id* ids, const RowResolver& resolve) {
+  CopyRows<DType>(call, out.rows, out.cols, PacksRows<Device>(out, table),
+                  GatherRoute<DType, Id>{out, table, ids, resolve});
+}
+
 template <typename Ids, typename Src, int dev_mask>
-class TakeNode : public Node<TakeNode<Ids, Src, dev_mask>, ElementOf<Src>, 2, dev_mask> {
+class TakeNode : public Node<TakeNode<Ids, Src, dev_mask>, ElementOf<Src>, 2, dev_mask>,
+                 public AssignsWhole {
  public:
   TakeNode(const Ids& ids, const Src& src, const Shape<2>& shape, const RowResolver& resolve)
       : ids_(ids), src_(src), resolve_(resolve) {
@@ -26,6 +48,23 @@ class TakeNode : public Node<TakeNode<Ids, Src, dev_mask>, ElementOf<Src>, 2, de
   Access Bind(Binder<Device>& binder) {
     resolve_.faults.record = binder.faults().record;
     return ids_.Bind(binder).Gathered() & src_.Bind(binder).Moved();
+  }
+
+  /// Between plain tensors it is a row copy, which reads each id once.
+  template <typename Saver, typename Device, typename Dst>
+  void AssignWhole(Call<Device>& call, Dst dst, int64_t rows, int64_t cols) const {
+    if constexpr (std::is_same_v<Saver, sv::saveto> && kIsMatrix<Dst> && kIsMatrix<Src> &&
+                  kIsMatrix<Ids>) {
+      TakeNode bound = *this;
+      Binder binder(call, 1);
+      binder.Target(dst);
+      const bool overlaps = bound.Bind(binder).reads_target;
+      const auto out = overlaps ? ScratchMatrix<ElementOf<Src>>(call, rows, cols) : dst;
+      GatherRows(call, out, src_, ids_.data, bound.resolve_);
+      if (overlaps) AssignInPlace<Saver>(call, dst, out, rows, cols);
+    } else {
+      AssignPlan<Saver>(call, dst, *this, rows, cols);
+    }
   }
 
  private:

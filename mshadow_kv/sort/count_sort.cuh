@@ -29,22 +29,22 @@ __global__ void __launch_bounds__(CountSortTuning::kThreads)
   const int groups = static_cast<int>(gridDim.x), own_group = static_cast<int>(blockIdx.x);
   const int own = own_group * kWarpSize + Lane();
   const bool writer = Warp() == 0 && own < n;
-  const auto key = job.input.key(Min(own, n - 1));
+  const auto loaded_key = Splat<1>(job.input.key(Min(own, n - 1)));
   const Value value = writer ? job.input.value(own) : Value{};
   if (Warp() == 0) places[Lane()] = 0;
   constexpr int kBatch = 8;  // Loads in flight.
   for (int first = static_cast<int>(threadIdx.x); first < groups * kWarpSize;
        first += kBatch * CountSortTuning::kThreads) {
-    decltype(job.input.key(0)) keys[kBatch];
+    Packet<decltype(job.input.key(0)), kBatch> loaded;
     MSHADOW_UNROLL
     for (int k = 0; k < kBatch; ++k) {
-      keys[k] = job.input.key(Min(n - 1, first + k * CountSortTuning::kThreads));
+      loaded[k] = job.input.key(Min(n - 1, first + k * CountSortTuning::kThreads));
     }
+    const auto keys = Decode(job.input, loaded, kBatch);
     MSHADOW_UNROLL
     for (int k = 0; k < kBatch; ++k) {
       const int i = first + k * CountSortTuning::kThreads;
-      if (i < groups * kWarpSize)
-        ranks[i] = i < n ? job.order(Decode(job.input, keys[k])) : kHighest<Rank>;
+      if (i < groups * kWarpSize) ranks[i] = i < n ? job.order(keys[k]) : kHighest<Rank>;
     }
   }
   __syncthreads();
@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(CountSortTuning::kThreads)
   if (Warp() == 0) place += __popc(__match_any_sync(kWholeWarp, rank) & LanesBelow());
   atomicAdd(&places[Lane()], place);
   job.kInPlace ? SyncGrid() : __syncthreads();
-  if (writer) job.output.Put(places[Lane()], Decode(job.input, key), value);
+  if (writer) job.output.Put(places[Lane()], Decode(job.input, loaded_key, 1)[0], value);
 }
 
 /// Sorts and returns true, if the job is small enough.

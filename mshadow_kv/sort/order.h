@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../core/number.h"
+#include "../exec/packet.h"
 
 namespace mshadow::detail {
 
@@ -64,6 +65,9 @@ class KeyOrder {
 inline constexpr int kRadixBits = 8;
 inline constexpr int kRadix = 1 << kRadixBits;
 
+/// For SortJob::needed.
+inline constexpr uint32_t kEveryByte = 0xff;
+
 /// One byte of a key's rank.
 template <typename Key>
 struct Digit {
@@ -122,11 +126,17 @@ struct Numbered {
   MSHADOW_XINLINE Position value(int64_t i) const { return static_cast<Position>(i); }
 };
 
-/// Turns what an input's `key(i)` gave into the key. An input that overloads it lets a thread start
-/// all its loads before it decodes the first.
-template <typename Input, typename Key>
-MSHADOW_XINLINE Key Decode(const Input& /*input*/, Key key) {
-  return key;
+/// Turns what an input's `key(i)` gave into keys, of which the first `count` are wanted. An input
+/// that overloads it lets a thread start all its loads before it decodes the first.
+template <typename Input, typename Key, int n>
+MSHADOW_XINLINE Packet<Key, n> Decode(const Input& /*input*/, const Packet<Key, n>& keys,
+                                      int /*count*/) {
+  return keys;
+}
+
+template <typename Input>
+MSHADOW_XINLINE auto KeyAt(const Input& input, int64_t i) {
+  return Decode(input, Splat<1>(input.key(i)), 1)[0];
 }
 
 /// A stable sort of `n` pairs. An input of type Pairs may be the output; no other may read it.
@@ -138,8 +148,10 @@ struct SortJob {
   Pairs<Key, Value> output;
   int64_t n;
   KeyOrder<Key> order = KeyOrder<Key>();
-  int bits = 8 * sizeof(Key);        ///< Ranks are below 2^bits.
-  const uint32_t* needed = nullptr;  ///< A word on the device: if it is 0, nothing is done.
+  int bits = 8 * sizeof(Key);  ///< Ranks are below 2^bits.
+  /// Optional, and on the device: a bit for each byte of the ranks that needs sorting. With none,
+  /// nothing is done.
+  const uint32_t* needed = nullptr;
 
   /// A radix sort in place needs an even number of passes, to end where it began.
   int Passes() const {
@@ -153,5 +165,11 @@ struct SortJob {
 
   MSHADOW_XINLINE bool Skipped() const { return needed != nullptr && *needed == 0; }
 };
+
+template <typename Key, typename Value>
+SortJob<Key, Value, Pairs<Key, Value>> InPlace(const Pairs<Key, Value>& pairs, int64_t n,
+                                               bool ascending, const uint32_t* needed = nullptr) {
+  return {pairs, pairs, n, KeyOrder<Key>(ascending), 8 * sizeof(Key), needed};
+}
 
 }  // namespace mshadow::detail

@@ -19,7 +19,7 @@ using DigitCounts = Packet<uint32_t, kRadix>;
 template <typename Key, typename Value, typename Input>
 void InsertionSort(const SortJob<Key, Value, Input>& job) {
   for (int64_t i = 0; i < job.n; ++i) {
-    const Key key = Decode(job.input, job.input.key(i));
+    const Key key = KeyAt(job.input, i);
     const Value value = job.input.value(i);
     int64_t at = i;
     for (; at > 0 && job.order(key) < job.order(job.output.key(at - 1)); --at) {
@@ -35,7 +35,7 @@ void RadixPass(const Input& from, const Pairs<Key, Value>& to, int64_t n, const 
                int parts, DigitCounts* counts) {
   ForEachPart(parts, n, [=](int part, int64_t begin, int64_t end) {
     DigitCounts count{};
-    for (int64_t i = begin; i < end; ++i) ++count[digit(Decode(from, from.key(i)))];
+    for (int64_t i = begin; i < end; ++i) ++count[digit(KeyAt(from, i))];
     counts[part] = count;
   });
   uint32_t start = 0;
@@ -46,7 +46,7 @@ void RadixPass(const Input& from, const Pairs<Key, Value>& to, int64_t n, const 
     DigitCounts next = counts[part];
     const Digit<Key> digit_of = digit;  // A local copy cannot alias the stores.
     for (int64_t i = begin; i < end; ++i) {
-      const Key key = Decode(from, from.key(i));
+      const Key key = KeyAt(from, i);
       to.Put(next[digit_of(key)]++, key, from.value(i));
     }
   });

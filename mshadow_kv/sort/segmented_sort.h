@@ -27,10 +27,8 @@ void SortSegments(Call<cpu>& call, const Pairs<Key, Value>& pairs, int64_t n,
   const auto spare = Pairs<Key, Value>::InScratch(call, n);
   const auto length = [&](int64_t s) { return segments.offset(s + 1) - segments.offset(s); };
   const auto sort = [&](int64_t s, int parts) {
-    const auto segment = pairs.From(segments.offset(s));
-    SortOnHost(SortJob<Key, Value, Pairs<Key, Value>>{segment, segment, length(s),
-                                                      KeyOrder<Key>(ascending)},
-               spare.From(segments.offset(s)), parts);
+    const int64_t begin = segments.offset(s);
+    SortOnHost(InPlace(pairs.From(begin), length(s), ascending), spare.From(begin), parts);
   };
   // A thread sorts the segments that begin in its share of the keys; all share those longer than
   // that.

@@ -18,7 +18,6 @@ struct OffsetSegments {
   MSHADOW_XINLINE int64_t count() const { return counted != nullptr ? *counted : most; }
   MSHADOW_XINLINE int64_t offset(int64_t s) const { return ToInt64(offsets[s]); }
   static int64_t longest() { return kHighest<int64_t>; }
-  bool exact() const { return counted == nullptr; }
 };
 
 /// Segments of one length.
@@ -29,7 +28,6 @@ struct EqualSegments {
   MSHADOW_XINLINE int64_t count() const { return most; }
   MSHADOW_XINLINE int64_t offset(int64_t s) const { return s * length; }
   int64_t longest() const { return length; }
-  static bool exact() { return true; }
 };
 
 /// Whether [begin, end) is a span of a list of `n` items.

@@ -2,9 +2,8 @@
 /// Sorts a block's worth of short segments in registers.
 #pragma once
 
-#include "../exec/packet.h"
 #include "bitonic.cuh"
-#include "order.h"
+#include "radix_block.cuh"
 
 namespace mshadow::detail {
 
@@ -15,7 +14,8 @@ struct Tagged {
   static constexpr int kShift = 4 * sizeof(Item);
 
   __device__ static Item Make(uint32_t rank, uint32_t tag) { return Item{rank} << kShift | tag; }
-  __device__ static uint32_t TagOf(Item item) { return item & 0xffffU; }
+  __device__ static uint32_t RankOf(Item item) { return item >> kShift; }
+  __device__ static uint32_t TagOf(Item item) { return item & ((Item{1} << kShift) - 1); }
 };
 
 template <>
@@ -33,18 +33,15 @@ struct Tagged<8> {
   };
 
   __device__ static Item Make(uint64_t rank, uint32_t tag) { return {rank, tag}; }
+  __device__ static uint64_t RankOf(const Item& item) { return item.rank; }
   __device__ static uint32_t TagOf(const Item& item) { return item.tag; }
 };
 
-struct alignas(8) Span {
-  uint32_t begin, length;
-};
-
-/// A round of sorting. The slots of a warp, or of the block if segments need more, are cut into
+/// A round of sorting. The threads of a warp, or of the block if segments need more, are cut into
 /// groups of one size, with a segment in each.
 ///
-/// A warp's slots are laid out in two ways. Memory wants neighbouring lanes on neighbouring slots;
-/// the network wants each thread's slots in a row.
+/// Each thread sorts a row of neighbouring items, but memory wants neighbouring lanes on
+/// neighbouring items. So rows come and go through shared memory, a warp's at a time.
 template <typename Key, typename Value>
 class ShortSorter {
   using Rank = typename KeyOrder<Key>::Rank;
@@ -57,65 +54,75 @@ class ShortSorter {
   static constexpr int kLogItems = sizeof(Key) == 8 ? 3 : 4;
   static constexpr int kItems = 1 << kLogItems;
   static constexpr int kSlots = kThreads * kItems;
+  static constexpr int kPacket = 4;
+  /// A gap of a packet after each row keeps reads of rows free of bank conflicts.
+  static constexpr int kPitch = kItems + kPacket;
 
-  union Storage {
-    typename Tag::Item exchange[kSlots];
-    /// A gap after every 32 slots keeps both layouts free of bank conflicts.
-    uint64_t staged[kThreads / kWarpSize][(kWarpSize + 1) * kItems];
+  struct Storage {
+    union alignas(16) {
+      typename Tag::Item exchange[kSlots];
+      char rows[kThreads * kPitch * Max(sizeof(Key), sizeof(Value))];
+    };
+    Span places[kThreads];  ///< Where each row lies in the list.
   };
-
-  /// Takes as many of the `count` segments at `spans` as fit, with 2^`log_group` threads each.
-  __device__ ShortSorter(Storage& shared, const Span* spans, int count, int log_group)
-      : shared_(shared), spans_(spans), count_(count), log_group_(log_group) {}
 
   __device__ static bool WithinWarp(int log_group) { return 1 << log_group <= kWarpSize; }
 
+  /// Takes as many of the `count` segments at `spans` as fit, with 2^`log_group` threads each.
+  /// `aligned` says that the list's arrays start on packet boundaries.
+  __device__ ShortSorter(Storage& shared, const Span* spans, int count, int log_group, bool aligned)
+      : shared_(shared), log_group_(log_group) {
+    const int thread = WithinWarp(log_group) ? Lane() : static_cast<int>(threadIdx.x);
+    const Span span = thread >> log_group < count ? spans[thread >> log_group] : Span{};
+    const uint32_t skipped = Min<uint32_t>((thread & ((1 << log_group) - 1)) * kItems, span.length);
+    filled_ = static_cast<int>(Min<uint32_t>(kItems, span.length - skipped));
+    packed_ = __all_sync(kWholeWarp, aligned && (span.begin | span.length) % kPacket == 0);
+    Sync();
+    shared.places[threadIdx.x] = {span.begin + skipped, static_cast<uint32_t>(filled_)};
+    __syncwarp();
+  }
+
   __device__ void Sort(const Pairs<Key, Value>& pairs, const KeyOrder<Key>& order) const {
-    const Slots slots = Locate();
-    const auto keys = Load(pairs.keys, slots);
+    Fetch(pairs.keys);
+    __syncwarp();
     Rank ranks[kItems];
     bool recoverable = true;
+    const auto keys = LoadRow<Key>();
     MSHADOW_UNROLL
     for (int k = 0; k < kItems; ++k) {
       recoverable &= order.Recoverable(keys[k]);
-      ranks[k] = slots[k] == kIdle ? kHighest<BitsOf<Key>> : order(keys[k]);
+      ranks[k] = k < filled_ ? order(keys[k]) : kHighest<BitsOf<Key>>;
     }
-    Transpose<true>(ranks);
+    recoverable = !kIsReal<Key> || AllAgree(recoverable);
     if constexpr (!kHasValue<Value>) {
       // Keys that their ranks give back whole need no tags, which halves the network's work.
-      if (!kIsReal<Key> || AllAgree(recoverable)) {
+      if (recoverable) {
         Network(ranks);
-        Transpose<false>(ranks);
-        Store(pairs.keys, slots, [&](int k) { return order.KeyOf(ranks[k]); });
-        return;
+        return Put(pairs.keys, [&](int k) { return order.KeyOf(ranks[k]); });
       }
     }
-    if constexpr (kHasValue<Value> || kIsReal<Key>) SortTagged(pairs, ranks);
+    if constexpr (kHasValue<Value> || kIsReal<Key>) {
+      typename Tag::Item items[kItems];
+      const int first_tag = Opaque(threadIdx.x * kPitch);
+      MSHADOW_UNROLL
+      for (int k = 0; k < kItems; ++k) items[k] = Tag::Make(ranks[k], first_tag + k);
+      Network(items);
+      if (recoverable) {
+        Put(pairs.keys, [&](int k) { return order.KeyOf(Tag::RankOf(items[k])); });
+      } else {
+        Permute(pairs.keys, items);
+      }
+      if constexpr (kHasValue<Value>) Permute(pairs.values, items);
+    }
   }
 
  private:
-  /// For each of a thread's slots in the memory layout, the item of the list that it holds.
-  using Slots = Packet<uint32_t, kItems>;
-  static constexpr uint32_t kIdle = 0xffffffffU;
-
-  /// A tag says where a slot is staged: its warp, and below that its place.
-  static constexpr int kPlaceBits = 10;
-
-  /// Hides a value from the compiler, which would otherwise hoist all that follows from it out of
-  /// the kernel's loops, and spill it.
-  __device__ static int Afresh(int value) {
-    asm volatile("" : "+r"(value));
-    return value;
-  }
-
-  __device__ static int MemoryPlace(int k) { return k * (kWarpSize + 1) + Lane(); }
-  __device__ static int NetworkPlace(int k) {
-    return Lane() * kItems + Lane() * kItems / kWarpSize + k;
-  }
-
+  /// Warps in different steps may hold rows of different types, so each has an area of its own.
   template <typename T>
-  __device__ T* Staged(int warp) const {
-    return reinterpret_cast<T*>(shared_.staged[warp]);
+  __device__ T* Slot(int slot) const {
+    constexpr int kWarpSlots = kWarpSize * kPitch;
+    constexpr int kSpread = Max(sizeof(Key), sizeof(Value)) / sizeof(T) - 1;
+    return reinterpret_cast<T*>(shared_.rows) + slot + slot / kWarpSlots * (kSpread * kWarpSlots);
   }
 
   __device__ void Sync() const { WithinWarp(log_group_) ? __syncwarp() : __syncthreads(); }
@@ -123,49 +130,66 @@ class ShortSorter {
     return WithinWarp(log_group_) ? __all_sync(kWholeWarp, vote) : __syncthreads_and(vote);
   }
 
-  __device__ Slots Locate() const {
-    const int first = Afresh((WithinWarp(log_group_) ? 0 : Warp() * kItems * kWarpSize) + Lane());
-    Slots slots;
+  /// Calls `body(j, staged, i, inside)` for this lane's j-th packet of `n` among the warp's rows,
+  /// which is item `i` of the list if it is `inside` one.
+  template <typename T, int n, typename Body>
+  __device__ void ForEachPacket(const Body& body) const {
+    constexpr int kRowsAtOnce = kWarpSize * n / kItems;
+    const int row = Opaque(Warp() * kWarpSize + Lane() * n / kItems);
+    const uint32_t column = Lane() * n % kItems;
+    T* staged = Slot<T>(row * kPitch) + column;
     MSHADOW_UNROLL
-    for (int k = 0; k < kItems; ++k) {
-      const int slot = first + k * kWarpSize, segment = slot >> (log_group_ + kLogItems);
-      const uint32_t within = slot & ((kItems << log_group_) - 1);
-      const Span span = spans_[Min(segment, count_ - 1)];
-      slots[k] = (segment < count_) & (within < span.length) ? span.begin + within : kIdle;
+    for (int j = 0; j < kItems / n; ++j) {
+      const Span place = shared_.places[row + j * kRowsAtOnce];
+      body(j, staged + j * kRowsAtOnce * kPitch, place.begin + column, column < place.length);
     }
-    return slots;
+  }
+
+  template <int n, typename T>
+  __device__ void FetchBy(const T* data) const {
+    Packet<T, n> loaded[kItems / n] = {};
+    ForEachPacket<T, n>([&](int j, T* /*staged*/, uint32_t i, bool inside) {
+      if (inside) loaded[j] = LoadPacket<n>(data + i);
+    });
+    ForEachPacket<T, n>(
+        [&](int j, T* staged, uint32_t /*i*/, bool /*inside*/) { StorePacket(staged, loaded[j]); });
+  }
+
+  /// Fills the warp's rows from the list.
+  template <typename T>
+  __device__ void Fetch(const T* data) const {
+    packed_ ? FetchBy<kPacket>(data) : FetchBy<1>(data);
+  }
+
+  template <int n, typename T>
+  __device__ void FlushBy(T* data) const {
+    ForEachPacket<T, n>([&](int /*j*/, const T* staged, uint32_t i, bool inside) {
+      const auto packet = LoadPacket<n>(staged);
+      if (inside) StorePacket(data + i, packet);
+    });
   }
 
   template <typename T>
-  __device__ static Packet<T, kItems> Load(const T* data, const Slots& slots) {
-    Packet<T, kItems> loaded{};
+  __device__ Packet<T, kItems> LoadRow() const {
+    Packet<Packet<T, kPacket>, kItems / kPacket> row;
     MSHADOW_UNROLL
-    for (int k = 0; k < kItems; ++k) {
-      if (slots[k] != kIdle) loaded[k] = data[slots[k]];
-    }
-    return loaded;
+    for (int j = 0; j < kItems / kPacket; ++j)
+      row[j] = LoadPacket<kPacket>(Slot<T>(threadIdx.x * kPitch) + j * kPacket);
+    return BitCast<Packet<T, kItems>>(row);
   }
 
+  /// Writes `item_at(k)` to the list, for each item of this thread's row.
   template <typename T, typename ItemAt>
-  __device__ static void Store(T* data, const Slots& slots, const ItemAt& item_at) {
+  __device__ void Put(T* data, const ItemAt& item_at) const {
+    Packet<T, kPacket> row[kItems / kPacket];
     MSHADOW_UNROLL
-    for (int k = 0; k < kItems; ++k) {
-      const T item = item_at(k);
-      if (slots[k] != kIdle) data[slots[k]] = item;
-    }
-  }
-
-  template <bool to_network, typename T>
-  __device__ void Transpose(T (&items)[kItems]) const {
-    T* staged = Staged<T>(Warp());
+    for (int k = 0; k < kItems; ++k) row[k / kPacket][k % kPacket] = item_at(k);
     Sync();
     MSHADOW_UNROLL
-    for (int k = 0; k < kItems; ++k)
-      staged[to_network ? MemoryPlace(k) : NetworkPlace(k)] = items[k];
+    for (int j = 0; j < kItems / kPacket; ++j)
+      StorePacket(Slot<T>(threadIdx.x * kPitch) + j * kPacket, row[j]);
     __syncwarp();
-    MSHADOW_UNROLL
-    for (int k = 0; k < kItems; ++k)
-      items[k] = staged[to_network ? NetworkPlace(k) : MemoryPlace(k)];
+    packed_ ? FlushBy<kPacket>(data) : FlushBy<1>(data);
   }
 
   template <typename Item>
@@ -174,38 +198,19 @@ class ShortSorter {
                                           reinterpret_cast<Item*>(shared_.exchange));
   }
 
-  __device__ void SortTagged(const Pairs<Key, Value>& pairs, const Rank (&ranks)[kItems]) const {
-    typename Tag::Item items[kItems];
-    const int first_tag = Afresh(Warp() << kPlaceBits | NetworkPlace(0));
-    MSHADOW_UNROLL
-    for (int k = 0; k < kItems; ++k) items[k] = Tag::Make(ranks[k], first_tag + k);
-    Network(items);
-    uint32_t sources[kItems];
-    MSHADOW_UNROLL
-    for (int k = 0; k < kItems; ++k) sources[k] = Tag::TagOf(items[k]);
-    Transpose<false>(sources);
-    const Slots slots = Locate();
-    Permute(pairs.keys, slots, sources);
-    if constexpr (kHasValue<Value>) Permute(pairs.values, slots, sources);
-  }
-
   /// Gives each slot the item of the slot that its tag names.
   template <typename T>
-  __device__ void Permute(T* data, const Slots& slots, const uint32_t (&sources)[kItems]) const {
-    const auto loaded = Load(data, slots);
+  __device__ void Permute(T* data, const typename Tag::Item (&items)[kItems]) const {
     Sync();
-    MSHADOW_UNROLL
-    for (int k = 0; k < kItems; ++k) Staged<T>(Warp())[MemoryPlace(k)] = loaded[k];
+    Fetch(data);
     Sync();
-    Store(data, slots, [&](int k) {
-      return Staged<T>(sources[k] >> kPlaceBits)[sources[k] % (1 << kPlaceBits)];
-    });
+    Put(data, [&](int k) { return *Slot<T>(Tag::TagOf(items[k])); });
   }
 
   Storage& shared_;
-  const Span* spans_;
-  int count_;
   int log_group_;
+  int filled_;   ///< The items in this thread's row.
+  bool packed_;  ///< Whether the warp's rows are whole, aligned packets.
 };
 
 }  // namespace mshadow::detail

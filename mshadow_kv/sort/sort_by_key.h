@@ -5,6 +5,10 @@
 #include "../expr/tensor.h"
 #include "sort_pairs.h"
 
+#if MSHADOW_CUDA_KERNELS
+#include "cub_sort.cuh"
+#endif
+
 namespace mshadow {
 namespace detail {
 
@@ -20,12 +24,9 @@ auto PairsOf(Key* keys, Value* values) {
   }
 }
 
-template <typename Device, typename Key, typename Value>
-void SortInPlace(Call<Device>& call, const Pairs<Key, Value>& pairs, int64_t n, bool ascending,
-                 const uint32_t* needed = nullptr) {
-  SortJob<Key, Value, Pairs<Key, Value>> job{pairs, pairs, n, KeyOrder<Key>(ascending)};
-  job.needed = needed;
-  Sort(call, job);
+template <typename Key, typename Value>
+void SortWhole(Call<cpu>& call, const Pairs<Key, Value>& pairs, int64_t n, bool ascending) {
+  Sort(call, InPlace(pairs, n, ascending));
 }
 
 /// The checks on two tensors that are sorted together.
@@ -48,8 +49,7 @@ void SortByKey(Tensor<Device, 1, Key> keys, Tensor<Device, 1, Value> values,
                bool is_ascend = true) {
   detail::Call<Device> call("SortByKey", keys.stream_);
   detail::RequirePairs(call, keys, values);
-  detail::SortInPlace(call, detail::PairsOf<Device>(keys.dptr_, values.dptr_), keys.size(0),
-                      is_ascend);
+  SortWhole(call, detail::PairsOf<Device>(keys.dptr_, values.dptr_), keys.size(0), is_ascend);
 }
 
 }  // namespace mshadow

@@ -6,19 +6,21 @@
 
 #if MSHADOW_CUDA_KERNELS
 #include "count_sort.cuh"
-#include "radix.cuh"
+#include "radix_resident.cuh"
+#include "radix_streaming.cuh"
 
 namespace mshadow::detail {
 
+/// Sorts and returns true, unless the job is too large to stay on the chip.
+template <typename Key, typename Value, typename Input>
+bool SortOnChip(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
+  RequireBatch(call, job.n);
+  return job.n == 0 || CountSort(call, job) || ResidentSort(call, job);
+}
+
 template <typename Key, typename Value, typename Input>
 void Sort(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
-  RequireBatch(call, job.n);
-  if (job.n == 0 || CountSort(call, job)) return;
-  if (job.n <= int64_t{Multiprocessors(call)} * RadixBlockFor<ResidentRadix, Key, Value>::kTile) {
-    RadixSort<ResidentRadix>(call, job);
-  } else {
-    RadixSort<StreamingRadix>(call, job);
-  }
+  if (!SortOnChip(call, job)) StreamingSort(call, job);
 }
 
 }  // namespace mshadow::detail

@@ -126,6 +126,7 @@ void RegisterSegmented(int32_t length, Target keys, Target pairs) {
   Register("SortByKey/16384", {32, 18}, [] { return Flat(16384); });
   Register("SortByKey/65536", {38, 22}, [] { return Flat(65536); });
   Register("SortByKey/1048576", {98, 55}, [] { return Flat(1 << 20); });
+  Register("SortByKey/2097152", {}, [] { return Flat(1 << 21); });
   Register("SortByKey/67108864", {2400, 1700}, [] { return Flat(1 << 26); });
   Register("VectorizedSort/grouped/32", {500, 200}, [] { return Vectorized(32, true); });
   Register("VectorizedSort/grouped/1024", {500, 200}, [] { return Vectorized(1024, true); });

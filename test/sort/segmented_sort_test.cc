@@ -13,8 +13,12 @@ class SegmentTest : public SortTest {
         Tabulate<int32_t>(600, [&](int64_t) { return Uniform(0, 9000) >> Uniform(0, 24); }));
     cuttings.push_back(Tabulate<int32_t>(42, [](int64_t i) { return (1 << (i / 3)) + i % 3 - 1; }));
     cuttings.emplace_back(300, 32);
+    // Whole packets, which the GPU moves in another way.
+    cuttings.push_back(
+        Tabulate<int32_t>(300, [&](int64_t) { return 4 * (Uniform(0, 1500) >> Uniform(0, 12)); }));
     for (auto& lengths : cuttings) {
-      lengths.insert(lengths.begin(), static_cast<int32_t>(Uniform(0, 1) * 5));
+      lengths.insert(lengths.begin(),
+                     lengths.size() == 300 ? 4 : static_cast<int32_t>(Uniform(0, 1) * 5));
       std::partial_sum(lengths.begin(), lengths.end(), lengths.begin());
     }
     return cuttings;
@@ -48,7 +52,7 @@ TYPED_TEST(SegmentedSortOf, IsStableAtEveryMixOfLengths) {
       const auto values = this->template HardKeys<Value>(n);
       const auto order = this->OrderWithin(keys, offsets, ascending);
       const auto alone = this->Make(keys, Layout::kUnaligned), paired = this->Make(keys);
-      const auto moved = this->Make(values, Layout::kUnaligned);
+      const auto moved = this->Make(values);
       kv::SegmentedSort(alone, this->Make(offsets), ascending);
       kv::SegmentedSort(paired, moved, this->Make(offsets), ascending);
       EXPECT_EQ(Bits(this->Read(alone)), Bits(Permuted(keys, order)))

@@ -4,7 +4,20 @@ namespace test {
 namespace {
 
 template <typename Pair>
-using SortByKeyOf = SortTest;
+class SortByKeyOf : public SortTest {
+ protected:
+  void ExpectSorts(int64_t n, bool ascending) {
+    const auto keys = HardKeys<typename Pair::first_type>(n);
+    const auto values = HardKeys<typename Pair::second_type>(n);
+    const auto order = SortedOrder(keys, ascending);
+    const auto tk = Make(keys, Layout::kUnaligned);
+    const auto tv = Make(values, Layout::kUnaligned);
+    SortByKey(tk, tv, ascending);
+    EXPECT_EQ(Bits(Read(tk)), Bits(Permuted(keys, order))) << n;
+    EXPECT_EQ(Bits(Read(tv)), Bits(Permuted(values, order))) << n;
+  }
+};
+
 using Pairs =
     testing::Types<std::pair<float, int32_t>, std::pair<half_t, int64_t>, std::pair<bf16_t, half_t>,
                    std::pair<double, uint8_t>, std::pair<int8_t, float>,
@@ -13,18 +26,16 @@ TYPED_TEST_SUITE(SortByKeyOf, Pairs);
 
 // The sizes lie on both sides of each point where the method changes.
 TYPED_TEST(SortByKeyOf, IsStableInBothDirections) {
-  using Key = typename TypeParam::first_type;
-  using Value = typename TypeParam::second_type;
   for (const int64_t n : {0, 1, 2, 33, 48, 49, 1000, 4096, 4097, 8192, 8193, 70001, 300007}) {
-    const bool ascending = n % 2 == 0 || n == 4097;
-    const auto keys = this->template HardKeys<Key>(n);
-    const auto values = this->template HardKeys<Value>(n);
-    const auto order = SortedOrder(keys, ascending);
-    const auto tk = this->Make(keys, Layout::kUnaligned);
-    const auto tv = this->Make(values, Layout::kUnaligned);
-    SortByKey(tk, tv, ascending);
-    EXPECT_EQ(Bits(this->Read(tk)), Bits(Permuted(keys, order))) << n;
-    EXPECT_EQ(Bits(this->Read(tv)), Bits(Permuted(values, order))) << n;
+    this->ExpectSorts(n, n % 2 == 0 || n == 4097);
+  }
+}
+
+// On the H100, 1,081,344 pairs of 8 bytes are the most that stay on the chip.
+TYPED_TEST(SortByKeyOf, IsStablePastAMillion) {
+  if (!RunLargeCases()) GTEST_SKIP() << "large";
+  for (const auto& [n, ascending] : {std::pair(1081344, true), {1081345, true}, {1200003, false}}) {
+    this->ExpectSorts(n, ascending);
   }
 }
 
@@ -43,7 +54,7 @@ TEST_F(SortByKeyTest, Ties) {
 }
 
 TEST_F(SortByKeyTest, NanIsGreatestAtEverySize) {
-  for (const size_t n : {5, 100, 9000, 300000}) {
+  for (const size_t n : {5, 100, 9000, 1200000}) {
     std::vector<float> keys = {1, -NAN, -INFINITY, NAN, 0};
     keys.resize(n, 0.5F);
     auto positions = Positions(keys);
@@ -56,8 +67,10 @@ TEST_F(SortByKeyTest, NanIsGreatestAtEverySize) {
 TEST_F(SortByKeyTest, ManyTilesABlock) {
   if (!RunLargeCases()) GTEST_SKIP() << "large";
   const auto keys = HardKeys<float>(5000011);
-  const auto order = SortedOrder(keys);
-  EXPECT_EQ(Positions(keys), std::vector<int>(order.begin(), order.end()));
+  const auto order = SortedOrder(keys, false);
+  const auto positions = Empty<uint32_t>(Shape1(keys.size()));
+  kv::ArgSort(Make(keys), positions, false);
+  EXPECT_TRUE(Read(positions) == std::vector<uint32_t>(order.begin(), order.end()));
 }
 
 TEST_F(SortByKeyTest, NarrowKeysWithWideValues) {
@@ -67,7 +80,7 @@ TEST_F(SortByKeyTest, NarrowKeysWithWideValues) {
 }
 
 TEST_F(SortByKeyTest, ReplaysOnNewKeys) {
-  for (const int64_t n : {1000, 20000, 300000}) {
+  for (const int64_t n : {1000, 20000, 1200000}) {
     const auto keys = Make(HardKeys<float>(n));
     const auto values = Make(Iota<int>(n));
     SortByKey(keys, values);
