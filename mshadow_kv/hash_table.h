@@ -4,3 +4,4 @@
 
 #include "embedding.h"
 #include "table/hash_table.h"
+#include "table/lookup_exp.h"

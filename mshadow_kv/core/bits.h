@@ -30,6 +30,18 @@ MSHADOW_XINLINE constexpr int BitWidth(uint64_t value) {
   return bits;
 }
 
+inline constexpr int kByteValues = 256;
+
+/// A bit for each byte of `value` that is not 0.
+template <typename Unsigned>
+MSHADOW_XINLINE uint32_t NonzeroBytes(Unsigned value) {
+  uint32_t bytes = 0;
+  MSHADOW_UNROLL
+  for (size_t byte = 0; byte < sizeof(value); ++byte)
+    bytes |= static_cast<uint8_t>(value >> 8 * byte) != 0 ? 1U << byte : 0;
+  return bytes;
+}
+
 /// The unsigned integer as wide as `T`.
 template <typename T>
 using BitsOf =
@@ -56,6 +68,20 @@ MSHADOW_XINLINE constexpr uint64_t Mix(uint64_t x) {
 /// Random bits that depend on `state` and `word` alone; chain it to draw on several words.
 MSHADOW_XINLINE constexpr uint64_t Mix(uint64_t state, uint64_t word) {
   return Mix(Mix(state + 0x9e3779b97f4a7c15ULL) ^ word);
+}
+
+template <typename Word>
+MSHADOW_XINLINE Word ReverseBytes(Word word) {
+  if constexpr (sizeof(Word) == 8) {
+    return Word{ReverseBytes(static_cast<uint32_t>(word))} << 32 |
+           ReverseBytes(static_cast<uint32_t>(word >> 32));
+  } else {
+#ifdef __CUDA_ARCH__
+    return __byte_perm(word, 0, 0x0123);
+#else
+    return __builtin_bswap32(word);
+#endif
+  }
 }
 
 /// The upper half of the product, which maps a hash `a` onto [0, b) with no division.

@@ -10,7 +10,7 @@
 
 namespace mshadow::detail {
 
-/// A call's name, and the scratch that it gives back when it ends.
+/// A call's name, and the scratch and locks that it gives back when it ends.
 class ScratchScope {
  public:
   ScratchScope(const ScratchScope&) = delete;
@@ -37,7 +37,23 @@ class ScratchScope {
     detail::Require(holds, name_, parts...);
   }
 
+  /// Runs `acquire()` now and `release(object, *this)` when the call ends, once for each `object`.
+  template <typename Acquire>
+  void Keep(void* object, const Acquire& acquire,
+            void (*release)(void*, const ScratchScope&)) const {
+    for (const Kept& kept : kept_) {
+      if (kept.object == object) return;
+    }
+    kept_.reserve(kept_.size() + 1);
+    acquire();
+    kept_.push_back({object, release});
+  }
+
  protected:
+  void ReleaseKept() const {
+    for (const Kept& kept : kept_) kept.release(kept.object, *this);
+  }
+
   explicit ScratchScope(const char* name) : name_(name) {}
   ~ScratchScope() {
     if (owner_ == nullptr) return;
@@ -47,7 +63,7 @@ class ScratchScope {
 
   /// Locks the stream from the first use on, so that no other thread's work lands between two
   /// steps that share scratch.
-  Arena& Hold(StreamBase* stream) {
+  Arena& Hold(StreamBase* stream) const {
     if (owner_ == nullptr) {
       stream->mutex_.lock();
       owner_ = stream;
@@ -57,15 +73,25 @@ class ScratchScope {
   }
 
  private:
+  struct Kept {
+    void* object;
+    void (*release)(void*, const ScratchScope&);
+  };
+
   const char* name_;
-  StreamBase* owner_ = nullptr;
-  Arena::Mark mark_;
+  mutable StreamBase* owner_ = nullptr;
+  mutable Arena::Mark mark_;
+  mutable std::vector<Kept> kept_;
 };
 
 template <>
 class Call<cpu> : public ScratchScope {
  public:
   Call(const char* name, Stream<cpu>* stream) : ScratchScope(name), stream_(stream) {}
+  ~Call() { ReleaseKept(); }
+
+  /// Takes the lock that scratch would take.
+  void LockStream() const { Hold(stream()); }
 
   Stream<cpu>* stream() const { return stream_ ? stream_ : DefaultStream<cpu>(); }
   Allocator* allocator() const {
@@ -106,6 +132,9 @@ class Call<gpu> : public ScratchScope {
  public:
   Call(const char* name, Stream<gpu>* stream)
       : ScratchScope(name), stream_(stream ? stream : DefaultStream<gpu>()), scope_(gpu_id()) {}
+  ~Call() { ReleaseKept(); }
+
+  void LockStream() const { Hold(stream_); }
 
   Stream<gpu>* stream() const { return stream_; }
   cudaStream_t cuda_stream() const { return stream_->stream_; }
@@ -153,5 +182,12 @@ class Call<gpu> : public ScratchScope {
   GpuScope scope_;
 };
 #endif
+
+template <typename Device>
+void RequireWithin(const Call<Device>& call, const char* name, int64_t value, int64_t low,
+                   int64_t high) {
+  call.Require(low <= value && value <= high, name, " ", value, " is not within [", low, ", ", high,
+               "]");
+}
 
 }  // namespace mshadow::detail

@@ -10,6 +10,8 @@ enum class Fault : uint32_t {
   kIdOutOfRange,  ///< The id, and the number of rows.
   kBadOffset,     ///< The offset's position, and the number of items.
   kTableFull,     ///< The number of keys refused, and the capacity.
+  kTooManyKeys,   ///< The number of keys held, and the number expected.
+  kShortOutput,   ///< The number of results, and the room for them.
 };
 
 /// The first fault since the last check. It lives in host memory that the device can write, so
@@ -46,6 +48,11 @@ class FaultRecord {
         Fail(call, "offsets[", value, "] decreases or lies outside [0, ", limit, "]");
       case Fault::kTableFull:
         Fail(call, "the table is full at ", limit, " keys and refused ", value, " new ones");
+      case Fault::kTooManyKeys:
+        Fail(call, "there are more distinct keys than the ", limit, " expected; the map holds ",
+             value, " and may have refused others");
+      case Fault::kShortOutput:
+        Fail(call, "there are ", value, " results, and the output has room for ", limit);
     }
   }
 

@@ -2,6 +2,8 @@
 /// Raw memory on either device, and the interface through which a framework supplies it.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <utility>
 
@@ -26,6 +28,15 @@ namespace detail {
 /// A cache line, and so a table's bucket.
 inline constexpr size_t kAlignment = 64;
 
+inline constexpr size_t kHugePage = size_t{1} << 21;
+
+/// Random accesses to small pages would miss the TLB every time.
+inline void PreferHugePages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+}
+
 /// The device's own allocator.
 template <typename Device>
 class SystemAllocator;
@@ -34,7 +45,10 @@ template <>
 class SystemAllocator<cpu> final : public Allocator {
  public:
   void* Allocate(size_t bytes) override {
-    return std::aligned_alloc(kAlignment, (bytes + kAlignment - 1) / kAlignment * kAlignment);
+    const size_t alignment = bytes < 2 * kHugePage ? kAlignment : kHugePage;
+    void* data = std::aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
+    if (data != nullptr && alignment == kHugePage) PreferHugePages(data, bytes);
+    return data;
   }
   void Free(void* data) noexcept override { std::free(data); }
 };

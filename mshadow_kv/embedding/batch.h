@@ -97,6 +97,17 @@ SortedBatch BatchOf(Call<Device>& call, const Tensor<Device, 1, Id>& ids, int64_
   return batch;
 }
 
+/// Makes sure of the scratch that sorting `n` ids and summing their rows of `cols` elements will
+/// take, so that a call can fail before it changes anything.
+template <typename DType, typename Device>
+void SecureScratch(Call<Device>& call, int64_t n, int64_t cols) {
+  // Two lists of pairs and the sort's counts, whose fixed part is a few rows for each block.
+  constexpr int64_t kSortBytes = 18, kFixedBytes = Device::kDevCPU ? 4096 : 2 << 20;
+  const int64_t partials = 2 * ArrivalsFor(n) * RoundUp(cols, kPacketSize<Device, DType>);
+  const ScratchScope::Frame frame(call);
+  call.template Scratch<char>(n * kSortBytes + partials * sizeof(Accumulator<DType>) + kFixedBytes);
+}
+
 /// Checks that `grad` has a row of `cols` elements for each of `n` ids.
 template <typename Device, typename E, typename DType, int kind>
 void RequireGradient(const Call<Device>& call, const expr::Exp<E, DType, kind>& grad, index_t n,

@@ -9,63 +9,51 @@
 namespace mshadow {
 namespace detail {
 
-/// The rows of a batch, and which position is the last to name each.
-struct LastWriters {
-  int64_t* rows;
-  BatchSet<int64_t, Keep::kLast> set;
-
-  template <typename Device>
-  static LastWriters InScratch(Call<Device>& call, int64_t n) {
-    RequireBatch(call, n);
-    auto* rows = call.template Scratch<int64_t>(n);
-    return {rows, {rows, call.template Scratch<uint32_t>(n * kSlotsPerKey), n}};
-  }
-};
-
+/// Resolves a batch's ids, and groups its positions by row.
 template <typename Id>
-struct FindLastWriters {
-  LastWriters writers;
+struct GroupByRow {
   const Id* ids;
   int64_t n;
   RowResolver resolve;
+  int64_t* rows;
+  BatchSet<int64_t> set;
 
   template <typename Team>
   MSHADOW_XINLINE void operator()(Team& team) const {
     team.ForEach(n, [&](int64_t i) {
-      writers.rows[i] = resolve(ids[i]);
-      writers.set.Clear(i);
+      rows[i] = resolve(ids[i]);
+      set.Clear(i, n);
+      set.Enlist(i);
     });
-    team.ForEach(n, [&](int64_t i) { writers.set.Add(i); });
+    team.ForEach(n, [&](int64_t i) { set.Add(i); });
   }
 };
 
-template <typename DType>
+template <typename DType, typename Row, typename Key>
 struct ScatterRoute {
   Matrix<DType> table, src;
-  LastWriters writers;
+  const Row* rows;
+  BatchSet<Key> set;
 
   MSHADOW_XINLINE RowMove<DType> operator()(int64_t i) const {
-    const int64_t row = writers.rows[i];
-    return {src.Row(i), row != kNoRow && writers.set.Kept(i) == i ? table.Row(row) : nullptr};
+    const Row row = rows[i];
+    return {src.Row(i), (row != kNoRow) & set.IsLast(i) ? table.Row(row) : nullptr};
   }
 };
+
+/// `table[rows[i]] = src[i]`, for the last position of each group.
+template <typename Device, typename DType, typename Row, typename Key>
+void ScatterRows(const Call<Device>& call, const Matrix<DType>& table, const Matrix<DType>& src,
+                 const Row* rows, const BatchSet<Key>& set) {
+  CopyRows<DType>(call, src.rows, src.cols, PacksRows<Device>(table, src),
+                  ScatterRoute<DType, Row, Key>{table, src, rows, set});
+}
 
 /// `src`, or a copy if it shares memory with `table`.
 template <typename Device, typename DType>
 Matrix<DType> ApartFrom(Call<Device>& call, const Matrix<DType>& src, const Matrix<DType>& table) {
   if (!src.footprint().Overlaps(table.footprint())) return src;
   return Materialize(call, src, src.rows, src.cols);
-}
-
-/// `table[ids[i]] = src[i]`, where the last of several wins whole.
-template <typename Device, typename DType, typename Id>
-void ScatterRows(Call<Device>& call, const Matrix<DType>& table, const Matrix<DType>& src,
-                 const Id* ids, const RowResolver& resolve, const LastWriters& writers) {
-  const int64_t n = src.rows;
-  if (n == 0) return;
-  RunTeam(call, n, FindLastWriters<Id>{writers, ids, n, resolve});
-  CopyRows<DType>(call, n, src.cols, PacksRows<Device>(table, src),
-                  ScatterRoute<DType>{table, src, writers});
 }
 
 }  // namespace detail
@@ -81,8 +69,13 @@ void IndexFill(Tensor<Device, 2, DType> dst, const Tensor<Device, 1, Id>& index,
   detail::RequireShape(call, "src", src, Shape2(index.size(0), dst.size(1)));
   const auto resolve = detail::ResolverFor(call, index, dst.size(0), detail::IdPolicy::kStrict);
   const auto table = detail::PlanOf(dst);
-  detail::ScatterRows(call, table, detail::ApartFrom(call, detail::PlanOf(src), table), index.dptr_,
-                      resolve, detail::LastWriters::InScratch(call, index.size(0)));
+  const int64_t n = index.size(0);
+  detail::RequireBatch(call, n);
+  if (n == 0) return;
+  auto* rows = call.template Scratch<int64_t>(n);
+  const detail::BatchSet set(call, rows, n);
+  detail::RunTeam(call, n, detail::GroupByRow<Id>{index.dptr_, n, resolve, rows, set});
+  detail::ScatterRows(call, table, detail::ApartFrom(call, detail::PlanOf(src), table), rows, set);
   call.Finish();
 }
 

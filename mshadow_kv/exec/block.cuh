@@ -49,6 +49,40 @@ __device__ inline PrefixSum BlockPrefixSum(uint32_t value) {
           __shfl_sync(kWholeWarp, through, kWarpSize - 1)};
 }
 
+/// Calls `put(k, place)` for each bit k of `items`, which are below `most`. The warp's places run
+/// on from `first`, and neighbouring lanes get neighbouring ones.
+template <typename Put>
+__device__ __forceinline__ void PutInTurn(uint32_t first, uint32_t items, int most,
+                                          const Put& put) {
+#pragma unroll 4
+  for (int k = 0; k < most; ++k) {
+    const bool has = (items >> k & 1) != 0;
+    const unsigned votes = __ballot_sync(kWholeWarp, has);
+    if (has) put(k, first + __popc(votes & LanesBelow()));
+    first += __popc(votes);
+  }
+}
+
+/// PutInTurn() at the end of a list whose length is `*count`, with one atomic for the warp.
+template <typename Put>
+__device__ __forceinline__ void WarpAppend(uint32_t* count, uint32_t items, int most,
+                                           const Put& put) {
+  if (!__any_sync(kWholeWarp, items != 0)) return;
+  uint32_t first = WarpPrefixSum(__popc(items));
+  if (Lane() == kWarpSize - 1) first = atomicAdd(count, first);
+  PutInTurn(__shfl_sync(kWholeWarp, first, kWarpSize - 1), items, most, put);
+}
+
+/// The same with one atomic for the block. Every thread must call it.
+template <typename Put>
+__device__ void BlockAppend(uint32_t* count, uint32_t items, int most, const Put& put) {
+  __shared__ uint32_t first;
+  const PrefixSum sum = BlockPrefixSum(__popc(items));
+  if (threadIdx.x == 0) first = atomicAdd(count, sum.total);
+  __syncthreads();
+  PutInTurn(first + __shfl_sync(kWholeWarp, sum.before, 0), items, most, put);
+}
+
 /// The OR of `flags` over the block. Every thread must call it.
 __device__ inline uint32_t BlockUnion(uint32_t flags) {
   __shared__ uint32_t all;

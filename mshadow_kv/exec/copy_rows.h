@@ -22,19 +22,24 @@ struct RowMove {
   T* to;
 };
 
+/// A route that reads far-off memory overloads this, to start those loads early on the CPU.
+template <typename Route>
+void Prefetch(const Route& /*route*/, int64_t /*i*/) {}
+
 /// Makes the copies `route(i)` for i in [0, n), of `cols` items each and in any order. `route` runs
 /// once for each i. `packed` says that every row starts on a packet boundary.
 template <typename T, typename Route>
 void CopyRows(const Call<cpu>& /*call*/, int64_t n, int64_t cols, bool /*packed*/,
               const Route& route) {
   // Routing a group before copying it lets the group's cache misses overlap.
-  constexpr int64_t kGroup = 16;
+  constexpr int64_t kGroup = 32;
   const size_t bytes = cols * sizeof(T);
   ParallelFor(n, cols + kGroup, [&](int64_t begin, int64_t end) {
     for (; begin < end; begin += kGroup) {
       const int64_t count = Min(kGroup, end - begin);
       RowMove<T> moves[kGroup];
       for (int64_t i = 0; i < count; ++i) {
+        Prefetch(route, Min(begin + i + kGroup, end - 1));
         moves[i] = route(begin + i);
         __builtin_prefetch(moves[i].from);
       }

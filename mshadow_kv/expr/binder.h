@@ -98,6 +98,7 @@ class Binder {
     return access;
   }
 
+  const Call<Device>& call() const { return call_; }
   FaultSink faults() const { return call_.faults(); }
 
   /// Whether a packet can start `offset` items into a row.

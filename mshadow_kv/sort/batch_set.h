@@ -2,70 +2,90 @@
 /// Finds the duplicates in a batch without sorting it.
 #pragma once
 
-#include "../core/bits.h"
 #include "../exec/atomic.h"
+#include "../exec/probe.h"
 
 namespace mshadow::detail {
 
-enum class Keep { kFirst, kLast };
-
-/// Half full at most, so that probes stay short.
-inline constexpr int kSlotsPerKey = 2;
-
-/// A hash set that keeps one position for each distinct key of a batch. It holds positions alone
-/// and reads keys from the batch, so no key is reserved and no thread waits for another.
-template <typename Key, Keep keep>
+/// Groups positions of a batch by their keys. Each group has a *leader*: whichever position came to
+/// the set first. The set holds positions alone and reads keys from the batch, so no key is
+/// reserved and no thread waits for another.
+///
+/// Clear() and Enlist() run in one phase, Add() in the next, and the queries after that.
+template <typename Key>
 class BatchSet {
  public:
-  /// A set for up to `count` keys, in `count * kSlotsPerKey` slots.
-  MSHADOW_XINLINE BatchSet(const Key* keys, uint32_t* slots, int64_t count)
-      : keys_(keys), slots_(slots), size_(count * kSlotsPerKey) {}
+  /// What a position knows. Only a leader's `first`, `last` and `count` are the group's.
+  struct alignas(16) Member {
+    uint32_t leader, first, last, count;
+  };
 
-  /// Must run for each `share` in [0, count) before the first Add().
-  MSHADOW_XINLINE void Clear(int64_t share) const {
-    for (int i = 0; i < kSlotsPerKey; ++i) slots_[share * kSlotsPerKey + i] = 0;
+  /// A set for a batch of `n` keys. Only if it is `counting` are the groups' sizes known.
+  template <typename Call>
+  BatchSet(Call& call, const Key* keys, int64_t n, bool counting = false)
+      : keys_(keys),
+        members_(call.template Scratch<Member>(n)),
+        slots_(call.template Scratch<uint32_t>(SlotsFor(n))),
+        size_(SlotsFor(n)),
+        counting_(counting) {}
+
+  /// The same memory as a set to which just `count` of `keys` are added.
+  MSHADOW_XINLINE BatchSet For(int64_t count, const Key* keys = nullptr) const {
+    BatchSet part = *this;
+    part.size_ = SlotsFor(count);
+    if (keys != nullptr) part.keys_ = keys;
+    return part;
   }
 
-  MSHADOW_XINLINE void Add(int64_t position) const {
-    const uint32_t mine = Encode(position);
-    Probe(position, [&](uint32_t* slot) {
-      uint32_t held = AtomicLoad(slot);
-      if (held == 0) held = AtomicCas(slot, 0, mine);
-      if (held == 0) return true;
-      if (keys_[Decode(held)] != keys_[position]) return false;
-      if (held < mine) AtomicMax(slot, mine);  // Looking first spares a hot key most atomics.
-      return true;
+  /// Must run for each `share` below `shares`.
+  MSHADOW_XINLINE void Clear(int64_t share, int64_t shares) const {
+    MSHADOW_ROLLED
+    for (uint64_t slot = share; slot < size_; slot += shares) slots_[slot] = kFree;
+  }
+
+  /// Must run for each position that is to be added.
+  MSHADOW_XINLINE void Enlist(uint32_t position) const {
+    members_[position] = {position, position, position, 1};
+  }
+
+  /// Returns whether the position leads its group.
+  MSHADOW_XINLINE bool Add(uint32_t position) const {
+    const Key key = keys_[position];
+    uint32_t leader = kFree;
+    Probe(HashOf(key), size_, [&](uint64_t slot) {
+      leader = Peek(slots_ + slot);
+      if (leader == kFree) leader = AtomicCas(slots_ + slot, kFree, position);
+      return leader == kFree || keys_[leader] == key;
     });
+    if (leader == kFree) return true;
+    members_[position].leader = leader;
+    // Looking first spares a hot key most atomics.
+    Member& group = members_[leader];
+    if (position < leader && position < AtomicLoad(&group.first)) AtomicMin(&group.first, position);
+    if (position > leader && position > AtomicLoad(&group.last)) AtomicMax(&group.last, position);
+    if (counting_) AtomicAdd(&group.count, 1);
+    return false;
   }
 
-  /// The position kept for the key at `position`, once all have been added.
-  MSHADOW_XINLINE int64_t Kept(int64_t position) const {
-    int64_t kept = position;
-    Probe(position, [&](const uint32_t* slot) {
-      kept = Decode(*slot);
-      return kept == position || keys_[kept] == keys_[position];
-    });
-    return kept;
-  }
+  MSHADOW_XINLINE uint32_t Leader(int64_t position) const { return members_[position].leader; }
+  MSHADOW_XINLINE const Member& Group(int64_t position) const { return members_[Leader(position)]; }
+  MSHADOW_XINLINE bool IsFirst(int64_t position) const { return Group(position).first == position; }
+  MSHADOW_XINLINE bool IsLast(int64_t position) const { return Group(position).last == position; }
 
  private:
-  // The position to keep has the greatest code, and no code is 0.
-  MSHADOW_XINLINE static uint32_t Encode(int64_t position) {
-    return static_cast<uint32_t>(keep == Keep::kLast ? position + 1 : ~position);
-  }
-  MSHADOW_XINLINE static int64_t Decode(uint32_t code) {
-    return keep == Keep::kLast ? code - 1 : ~code;
-  }
+  static constexpr uint32_t kFree = 0xffffffffU;
 
-  template <typename Visit>
-  MSHADOW_XINLINE void Probe(int64_t position, const Visit& done) const {
-    uint64_t slot = MulHigh(Mix(static_cast<uint64_t>(keys_[position])), size_);
-    while (!done(slots_ + slot)) slot = slot + 1 == size_ ? 0 : slot + 1;
+  /// A small batch takes as long as its longest probe, so it gets more room; a large one should
+  /// stay in the L2 cache.
+  MSHADOW_XINLINE static int64_t SlotsFor(int64_t count) {
+    return Max(3 * count, Min<int64_t>(16 * count, 1 << 20));
   }
 
   const Key* keys_;
+  Member* members_;
   uint32_t* slots_;
   uint64_t size_;
+  bool counting_;
 };
 
 }  // namespace mshadow::detail

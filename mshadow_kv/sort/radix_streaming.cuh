@@ -118,8 +118,10 @@ struct StreamingRadix {
   }
 };
 
+/// `spare` has room for the job's pairs.
 template <typename Key, typename Value, typename Input>
-void StreamingSort(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
+void StreamingSort(Call<gpu>& call, const SortJob<Key, Value, Input>& job,
+                   const Pairs<Key, Value>& spare) {
   using Method = StreamingRadix<Key, Value, EvenChunks>;
   constexpr int kTile = Method::Block::kTile;
   const int64_t length = Method::ChunkLength(job.n, RadixBlocks<Method, Key, Value, Input>(call));
@@ -127,7 +129,6 @@ void StreamingSort(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
   const EvenChunks chunks{job.n, length, static_cast<uint32_t>(length / kTile),
                           static_cast<uint32_t>(CeilDiv(job.n, kTile))};
   const ScratchScope::Frame frame(call);
-  const auto spare = Pairs<Key, Value>::InScratch(call, job.n);
   LaunchRadix(call, job, spare, Method::InScratch(call, chunks, job.n, blocks), blocks);
 }
 

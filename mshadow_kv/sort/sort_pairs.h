@@ -20,7 +20,9 @@ bool SortOnChip(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
 
 template <typename Key, typename Value, typename Input>
 void Sort(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
-  if (!SortOnChip(call, job)) StreamingSort(call, job);
+  if (SortOnChip(call, job)) return;
+  const ScratchScope::Frame frame(call);
+  StreamingSort(call, job, Pairs<Key, Value>::InScratch(call, job.n));
 }
 
 }  // namespace mshadow::detail

@@ -2,7 +2,7 @@
 /// The distinct keys of a batch.
 #pragma once
 
-#include "../expr/copy.h"
+#include "../expr/await.h"
 #include "sort_pairs.h"
 
 namespace mshadow {
@@ -67,19 +67,6 @@ struct InverseAndCounts {
     });
   }
 };
-
-/// Runs `enqueue(count)` with a one-element tensor, waits, and returns the element.
-template <typename Device, typename Enqueue>
-int64_t AwaitCount(const char* name, Stream<Device>* stream, const Enqueue& enqueue) {
-  Call<Device> call(name, stream);
-  call.Require(!call.Capturing(), "cannot wait while its stream is being captured");
-  const Tensor<Device, 1, int64_t> on_device(call.template Scratch<int64_t>(1), Shape1(1));
-  enqueue(on_device);
-  int64_t count = 0;
-  Copy(Tensor<cpu, 1, int64_t>(&count, Shape1(1)), on_device, call.stream());
-  call.stream()->Wait();
-  return count;
-}
 
 }  // namespace detail
 

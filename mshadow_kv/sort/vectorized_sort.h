@@ -25,12 +25,8 @@ struct SurveyIds {
     constexpr uint32_t kDescends = kEveryByte + 1, kAmbiguous = 2 * kDescends;
     const uint32_t seen = team.template Union<kScansInFlight>(n, [&](int64_t i) {
       const auto rank = order(ids[i]), next = order(ids[Min(i + 1, n - 1)]);
-      uint32_t flags = (next < rank ? kDescends : 0) | (order.Recoverable(ids[i]) ? 0 : kAmbiguous);
-      MSHADOW_UNROLL
-      for (size_t byte = 0; byte < sizeof(Id); ++byte) {
-        flags |= ((rank ^ next) >> byte * kRadixBits) % kRadix != 0 ? 1U << byte : 0;
-      }
-      return flags;
+      return NonzeroBytes(rank ^ next) | (next < rank ? kDescends : 0) |
+             (order.Recoverable(ids[i]) ? 0 : kAmbiguous);
     });
     team.Once([&] {
       // Ids that are equal in other bits, as -0 and +0 are, have to move with their values.

@@ -6,8 +6,14 @@
 #include "../core/memory.h"
 #include "../exec/atomic.h"
 #include "../exec/packet.h"
+#include "../exec/probe.h"
 
 namespace mshadow::detail {
+
+/// Row numbers are int32.
+inline constexpr int64_t kMaxRows = kHighest<int32_t>;
+/// Keeps the bytes of a full table within int64.
+inline constexpr int64_t kMaxWidth = int64_t{1} << 28;
 
 /// One cache line, which answers most lookups by itself.
 template <typename Key>
@@ -21,38 +27,46 @@ struct alignas(kAlignment) Bucket {
   /// A bit for each slot in use, so that no key is reserved. Above those, how many keys passed this
   /// bucket on their way to a later one: a miss ends where none did, and needs no tombstones.
   uint32_t state;
-
-  MSHADOW_XINLINE bool Holds(int slot) const { return (state >> slot & 1U) != 0; }
 };
 
-/// A view of buckets, probed one after another. All zeros is an empty index.
+/// A view of buckets, probed one after another. All zeros is an empty index. Any number of threads
+/// may Add() at once, or else do anything but Add().
 template <typename Key>
 struct Index {
+  struct Entry {
+    uint32_t bucket;
+    int slot;
+    int32_t row;
+  };
+
   Bucket<Key>* buckets;
   uint32_t bucket_count;
 
-  /// At most 5/8 full: beyond that, second buckets begin to show in the time of a lookup.
+  /// 66% full at most, which is 19.4 bytes a 64-bit key. Beyond that, second buckets begin to show
+  /// in the time of a lookup.
   static uint32_t BucketsFor(int64_t keys) {
-    return static_cast<uint32_t>(Max<int64_t>(1, CeilDiv(keys * 8, 5 * Bucket<Key>::kSlots)));
+    return static_cast<uint32_t>(Max<int64_t>(1, CeilDiv(keys * 100, 66 * Bucket<Key>::kSlots)));
   }
 
-  /// The row of `key`, or kNoRow. No insertion may run at the same time.
-  MSHADOW_XINLINE int32_t Find(Key key) const {
-    int32_t row = kNoRow;
-    Probe(key, [&](const Bucket<Key>& stored) {
-      const Bucket<Key> bucket = LoadWhole(stored);
-      MSHADOW_UNROLL
-      for (int slot = 0; slot < Bucket<Key>::kSlots; ++slot) {
-        row = (bucket.keys[slot] == key) & bucket.Holds(slot) ? bucket.rows[slot] : row;
-      }
-      return row != kNoRow || bucket.state < Bucket<Key>::kOnePassed;
-    });
-    return row;
+  /// The row of `key`, or kNoRow.
+  MSHADOW_XINLINE int32_t Find(Key key) const { return Locate(key).row; }
+
+  /// Starts to load the bucket that Find() reads first.
+  void Prefetch(Key key) const { __builtin_prefetch(buckets + HomeOf(HashOf(key), bucket_count)); }
+
+  /// Writes whole buckets, in packets, which spares the memory from reading them first.
+  template <typename Team>
+  MSHADOW_XINLINE void Clear(Team& team) const {
+    constexpr int kWords = 4;
+    auto* words = reinterpret_cast<uint32_t*>(buckets);
+    team.ForEach(int64_t{bucket_count} * (kAlignment / sizeof(uint32_t) / kWords),
+                 [&](int64_t i) { StorePacket(words + i * kWords, Packet<uint32_t, kWords>{}); });
   }
 
-  /// Adds a key that is absent, while other threads add other keys. There must be room.
+  /// Adds a key that is absent. There must be room.
   MSHADOW_XINLINE void Add(Key key, int32_t row) const {
-    Probe(key, [&](Bucket<Key>& bucket) {
+    Probe(HashOf(key), bucket_count, [&](uint32_t at) {
+      Bucket<Key>& bucket = buckets[at];
       for (uint32_t state = AtomicLoad(&bucket.state); (~state & Bucket<Key>::kAllTaken) != 0;) {
         const uint32_t free = ~state & (state + 1);
         state = AtomicOr(&bucket.state, free);
@@ -67,25 +81,43 @@ struct Index {
     });
   }
 
-  /// Visits the buckets of `key` in order, each at most once, until `done(bucket)`.
-  template <typename Visit>
-  MSHADOW_XINLINE void Probe(Key key, const Visit& done) const {
-    const auto home = static_cast<uint32_t>(MulHigh(Mix(static_cast<uint64_t>(key)), bucket_count));
-    uint32_t at = home;
-    while (!done(buckets[at])) {
-      at = at + 1 == bucket_count ? 0 : at + 1;
-      if (at == home) return;
-    }
+  /// Removes a key and returns its row. Of several threads with one key, the rest get kNoRow.
+  MSHADOW_XINLINE int32_t Remove(Key key) const {
+    const Entry entry = Locate(key);
+    const uint32_t bit = 1U << entry.slot;
+    if (entry.row == kNoRow || (AtomicAnd(&buckets[entry.bucket].state, ~bit) & bit) == 0)
+      return kNoRow;
+    Probe(HashOf(key), bucket_count, [&](uint32_t at) {
+      if (at != entry.bucket) AtomicAdd(&buckets[at].state, 0U - Bucket<Key>::kOnePassed);
+      return at == entry.bucket;
+    });
+    return entry.row;
   }
 
-  /// Reads a bucket in the widest accesses, rather than field by field as each is needed.
-  MSHADOW_XINLINE static Bucket<Key> LoadWhole(const Bucket<Key>& bucket) {
+  /// Gives a key that is present another row.
+  MSHADOW_XINLINE void Renumber(Key key, int32_t row) const {
+    const Entry entry = Locate(key);
+    buckets[entry.bucket].rows[entry.slot] = row;
+  }
+
+  MSHADOW_XINLINE Entry Locate(Key key) const {
+    Entry entry{0, 0, kNoRow};
+    Probe(HashOf(key), bucket_count, [&](uint32_t at) {
 #ifdef __CUDA_ARCH__
-    return BitCast<Bucket<Key>>(
-        LoadPacket<kAlignment / 4>(reinterpret_cast<const uint32_t*>(&bucket)));
+      // In the widest accesses, rather than field by field as each is needed.
+      const auto bucket = BitCast<Bucket<Key>>(
+          LoadPacket<kAlignment / 4>(reinterpret_cast<const uint32_t*>(buckets + at)));
 #else
-    return bucket;
+      const Bucket<Key>& bucket = buckets[at];
 #endif
+      const uint32_t state = Peek(&bucket.state);
+      MSHADOW_UNROLL
+      for (int slot = 0; slot < Bucket<Key>::kSlots; ++slot) {
+        if ((bucket.keys[slot] == key) & (state >> slot & 1)) entry = {at, slot, bucket.rows[slot]};
+      }
+      return entry.row != kNoRow || state < Bucket<Key>::kOnePassed;
+    });
+    return entry;
   }
 };
 
@@ -97,7 +129,7 @@ struct Rehash {
   MSHADOW_XINLINE void operator()(int64_t i) const {
     const Bucket<Key>& bucket = from.buckets[i];
     for (int slot = 0; slot < Bucket<Key>::kSlots; ++slot) {
-      if (bucket.Holds(slot)) to.Add(bucket.keys[slot], bucket.rows[slot]);
+      if ((bucket.state >> slot & 1) != 0) to.Add(bucket.keys[slot], bucket.rows[slot]);
     }
   }
 };

@@ -1,62 +1,74 @@
 /// \file
-/// What a table's kernels see of it, and how they look keys up.
+/// How the loops of a table's reads find rows.
 #pragma once
 
 #include "../exec/copy_rows.h"
 #include "../expr/matrix.h"
-#include "index.h"
+#include "../sort/batch_set.h"
+#include "ledger.h"
 
 namespace mshadow::detail {
 
-/// What growth and insertion change. It lives on the device, so that a captured graph stays right.
+/// A *finder* gives the row of position `i`, once. This one also keeps a HashTable's statistics.
 template <typename Key>
-struct TableHeader {
-  Index<Key> index;
-  int32_t capacity;
-  int32_t size;
-};
-
-/// The size after a call, and the running count of keys submitted up to it, in one word of host
-/// memory. From it the host bounds the size without waiting.
-struct SizeReport {
-  uint64_t* word;
-  uint32_t submitted;
-
-  MSHADOW_XINLINE void Publish(int64_t size) const {
-    AtomicStore(word, uint64_t{submitted} << 32 | static_cast<uint64_t>(size));
-  }
-
-  /// Exact when no call is in flight.
-  int64_t UpperBound() const {
-    const uint64_t last = AtomicLoad(word);
-    const uint32_t in_flight = submitted - static_cast<uint32_t>(last >> 32);
-    return int64_t{static_cast<uint32_t>(last)} + in_flight;
-  }
-  int64_t LastSize() const { return static_cast<uint32_t>(AtomicLoad(word)); }
-};
-
-template <typename Key>
-struct LookUpRows {
-  const TableHeader<Key>* header;
+struct CountingFinder {
+  TableHeader<Key>* header;
   const Key* keys;
-  int32_t* rows;
+  int64_t n;
+  bool* found;    ///< May be null.
+  int32_t* rows;  ///< May be null.
 
-  MSHADOW_XINLINE void operator()(int64_t i) const { rows[i] = header->index.Find(keys[i]); }
+  MSHADOW_XINLINE int32_t operator()(int64_t i) const {
+    const int32_t row = header->census.index.Find(keys[i]);
+    header->counters.Note(i, n, row != kNoRow);
+    if (found != nullptr) found[i] = row != kNoRow;
+    if (rows != nullptr) rows[i] = row;
+    return row;
+  }
+
+  void Prefetch(int64_t i) const { header->census.index.Prefetch(keys[i]); }
 };
 
-template <typename Key, typename DType>
+template <typename Finder, typename DType>
 struct FindRoute {
-  const TableHeader<Key>* header;
-  const Key* keys;
+  Finder finder;
   Matrix<DType> values, out;
   Matrix<DType> defaults;  ///< Null for zeros; a stride of 0 repeats one row.
-  bool* found;
 
   MSHADOW_XINLINE RowMove<DType> operator()(int64_t i) const {
-    const int32_t row = header->index.Find(keys[i]);
-    if (found != nullptr) found[i] = row != kNoRow;
+    const int32_t row = finder(i);
     return {row != kNoRow ? values.Row(row) : defaults.Row(i), out.Row(i)};
   }
+
+  friend void Prefetch(const FindRoute& route, int64_t i) { route.finder.Prefetch(i); }
 };
+
+/// Copies the row of each position to `out`.
+template <typename Device, typename Finder, typename DType>
+void CopyFound(const Call<Device>& call, const Finder& finder, const Matrix<DType>& values,
+               const Matrix<DType>& out, const Matrix<DType>& defaults) {
+  CopyRows<DType>(call, out.rows, out.cols, PacksRows<Device>(out, values, defaults),
+                  FindRoute<Finder, DType>{finder, values, out, defaults});
+}
+
+/// The first `*count` rows of a listing.
+template <typename T>
+struct ListedRoute {
+  const int32_t* rows;
+  const int64_t* count;
+  Matrix<T> table, out;
+
+  MSHADOW_XINLINE RowMove<T> operator()(int64_t j) const {
+    return j < *count ? RowMove<T>{table.Row(rows[j]), out.Row(j)} : RowMove<T>{};
+  }
+};
+
+template <typename Device, typename Key, typename T>
+void CopyListed(const Call<Device>& call, const Listing<Key>& listing, const Matrix<T>& table,
+                const Matrix<T>& out) {
+  if (out.rows == 0) return;
+  CopyRows<T>(call, out.rows, out.cols, PacksRows<Device>(out, table),
+              ListedRoute<T>{listing.rows, listing.count, table, out});
+}
 
 }  // namespace mshadow::detail

@@ -1,5 +1,5 @@
 /// \file
-/// The settings of a kv::HashTable.
+/// The settings and statistics of a kv::HashTable.
 #pragma once
 
 #include <cmath>
@@ -44,6 +44,15 @@ class Initializer {
   float scale_ = 0;
 };
 
+/// What a score means, and so which keys a full table gives up: those with the lowest scores and,
+/// among equals, the lowest keys. A *step* is one call that refreshes scores.
+enum class Eviction {
+  kNone,    ///< None: new keys are refused. Scores are those of kLru.
+  kLru,     ///< A score is the number of the last step that had the key, from 1.
+  kLfu,     ///< A score is how often the key has occurred in steps since it got its row.
+  kCustom,  ///< A score is the last that the caller gave for the key, or 0.
+};
+
 /// The settings of a HashTable, which are fixed once it is made.
 struct TableOptions {
   int64_t dim = 0;          ///< The width of a row; at least 1.
@@ -51,6 +60,33 @@ struct TableOptions {
   int64_t max_size = 0;     ///< The most keys to hold; 0 to grow while memory lasts, to 2^31 - 1.
   Initializer initializer;  ///< What FindOrInsert gives a new key.
   uint64_t seed = 0;        ///< The initializer's seed.
+  Eviction eviction = Eviction::kNone;  ///< What happens at `max_size`.
+
+  /// A key gets a row once it has occurred this often in calls that add keys, and never sooner.
+  int64_t admit_after = 1;
+  /// About how many keys can wait for admission, at 17 bytes each. Beyond that, the counts of those
+  /// seen longest ago are forgotten.
+  int64_t waiting_keys = 1 << 20;
+
+  /// The most GPU memory for rows and their state; the rest go to pinned host memory. 0 for no
+  /// limit. The index and the scores always stay on the GPU.
+  int64_t gpu_bytes = 0;
+  /// How many calls of Insert, Assign, Accumulate and FindOrInsert pass between those that begin
+  /// with a HashTable::Rebalance(); 0 for never. Captured calls do not count.
+  int64_t rebalance_every = 32;
+};
+
+/// What HashTable::stats() reports. Counts run from the table's creation.
+struct TableStats {
+  int64_t size = 0;      ///< The number of keys.
+  int64_t capacity = 0;  ///< The number that fit without growth.
+  uint64_t step = 0;     ///< The number of calls that have refreshed scores.
+  uint64_t lookups = 0;  ///< Keys given to Find, Contains, FindOrInsert and their row-number forms.
+  uint64_t hits = 0;     ///< Those that were present when the call began.
+  uint64_t evicted = 0;  ///< Keys that were evicted.
+  uint64_t refused = 0;  ///< New keys for which there was no room, once a call.
+  size_t device_bytes = 0;  ///< The table's memory on its device, the streams' scratch aside.
+  size_t host_bytes = 0;    ///< A GPU table's rows and state in host memory.
 };
 
 }  // namespace mshadow::kv

@@ -3,6 +3,7 @@
 /// everything before it.
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <shared_mutex>
 
@@ -12,62 +13,53 @@ namespace mshadow::detail {
 
 enum class Intent { kRead, kWrite };
 
+/// Orders what calls enqueue, once their threads are in order.
 template <typename Device>
-class Turnstile;
-
-template <>
-class Turnstile<cpu> {
+class StreamOrder {
  public:
-  explicit Turnstile(const Call<cpu>& /*call*/) {}
-
-  void Enter(const Call<cpu>& /*call*/, Intent intent) {
-    intent == Intent::kWrite ? mutex_.lock() : mutex_.lock_shared();
-  }
-  void Leave(const Call<cpu>& /*call*/, Intent intent) noexcept {
-    intent == Intent::kWrite ? mutex_.unlock() : mutex_.unlock_shared();
-  }
-
- private:
-  std::shared_mutex mutex_;
+  explicit StreamOrder(const Call<Device>& /*call*/) {}
+  void Enter(const Call<Device>& /*call*/, Intent /*intent*/) {}
+  void Leave(const Call<Device>& /*call*/, Intent /*intent*/) noexcept {}
 };
 
 #if MSHADOW_USE_CUDA
 /// Orders streams by events, so the host never waits. A capture leaves the order to whoever replays
 /// it.
 template <>
-class Turnstile<gpu> {
+class StreamOrder<gpu> {
  public:
-  explicit Turnstile(const Call<gpu>& call) : gpu_id_(call.gpu_id()) {}
-  Turnstile(const Turnstile&) = delete;
-  Turnstile& operator=(const Turnstile&) = delete;
+  explicit StreamOrder(const Call<gpu>& call) : gpu_id_(call.gpu_id()) {}
 
   void Enter(const Call<gpu>& call, Intent intent) {
     call.Require(call.gpu_id() == gpu_id_, "the stream is on GPU ", call.gpu_id(),
                  " and the table on GPU ", gpu_id_);
-    std::unique_lock lock(mutex_);
-    ordered_ = !call.Capturing();
-    if (ordered_) {
-      call.Check(cudaStreamGetId(call.cuda_stream(), &stream_id_));
-      call.Check(write_.Precede(call.cuda_stream(), stream_id_));
-      for (Marker& read : reads_) {
-        if (intent == Intent::kWrite) call.Check(read.Precede(call.cuda_stream(), stream_id_));
-      }
-      call.Check(MarkerFor(intent).Create());
+    if (call.Capturing()) return;
+    StreamId id = 0;
+    call.Check(cudaStreamGetId(call.cuda_stream(), &id));
+    const std::lock_guard lock(mutex_);
+    call.Check(write_.Precede(call.cuda_stream(), id));
+    for (Marker& read : reads_) {
+      if (intent == Intent::kWrite) call.Check(read.Precede(call.cuda_stream(), id));
     }
-    lock.release();
+    call.Check(MarkerFor(intent, id).Create());
   }
 
   void Leave(const Call<gpu>& call, Intent intent) noexcept {
-    const std::lock_guard lock(mutex_, std::adopt_lock);
-    if (!ordered_) return;
-    Marker& marker = MarkerFor(intent);
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    StreamId id = 0;
+    cudaStreamIsCapturing(call.cuda_stream(), &capture);
+    if (capture != cudaStreamCaptureStatusNone ||
+        cudaStreamGetId(call.cuda_stream(), &id) != cudaSuccess)
+      return;
+    const std::lock_guard lock(mutex_);
+    Marker& marker = MarkerFor(intent, id);
     if (intent == Intent::kRead) {
-      marker.Precede(call.cuda_stream(), stream_id_);  // Another stream may share this marker.
+      marker.Precede(call.cuda_stream(), id);  // Another stream may share this marker.
     } else {
       for (Marker& read : reads_) read.pending = false;
     }
     marker.pending = cudaEventRecord(marker.event, call.cuda_stream()) == cudaSuccess;
-    marker.stream_id = stream_id_;
+    marker.stream_id = id;
   }
 
  private:
@@ -93,32 +85,80 @@ class Turnstile<gpu> {
   /// More reading streams than this share markers, and so overlap a little less.
   static constexpr int kReadMarkers = 8;
 
-  Marker& MarkerFor(Intent intent) {
-    return intent == Intent::kWrite ? write_ : reads_[stream_id_ % kReadMarkers];
+  Marker& MarkerFor(Intent intent, StreamId id) {
+    return intent == Intent::kWrite ? write_ : reads_[id % kReadMarkers];
   }
 
   int gpu_id_;
   std::mutex mutex_;
   Marker write_, reads_[kReadMarkers];
-  // Of the call that holds the mutex.
-  bool ordered_ = false;
-  StreamId stream_id_ = 0;
 };
 #endif
 
-/// A call that has passed a table's turnstile.
 template <typename Device>
-class Turn : public Call<Device> {
+class Turnstile {
  public:
-  Turn(const char* name, Stream<Device>* stream, Turnstile<Device>& turnstile, Intent intent)
-      : Call<Device>(name, stream), turnstile_(turnstile), intent_(intent) {
-    turnstile_.Enter(*this, intent_);
+  explicit Turnstile(const Call<Device>& call) : order_(call) {}
+
+  /// Lets `call` in until it ends. Its stream's lock comes first, always, so none can deadlock.
+  template <Intent intent>
+  void Pass(const Call<Device>& call) {
+    call.LockStream();
+    const auto enter = [&] {
+      Lock<intent> lock(mutex_);
+      order_.Enter(call, intent);
+      lock.release();
+    };
+    call.Keep(this, enter, [](void* object, const ScratchScope& scope) {
+      auto* self = static_cast<Turnstile*>(object);
+      const Lock<intent> lock(self->mutex_, std::adopt_lock);
+      self->order_.Leave(static_cast<const Call<Device>&>(scope), intent);
+    });
   }
-  ~Turn() { turnstile_.Leave(*this, intent_); }
 
  private:
-  Turnstile<Device>& turnstile_;
-  Intent intent_;
+  template <Intent intent>
+  using Lock = std::conditional_t<intent == Intent::kWrite, std::unique_lock<std::shared_mutex>,
+                                  std::shared_lock<std::shared_mutex>>;
+
+  std::shared_mutex mutex_;
+  StreamOrder<Device> order_;
+};
+
+/// A call that has passed a table's turnstile.
+template <typename Device, Intent intent>
+class Turn : public Call<Device> {
+ public:
+  /// Reads on the CPU use their own thread's scratch, as they would otherwise queue for the
+  /// table's.
+  Turn(const char* name, Stream<Device>* stream, Turnstile<Device>& turnstile)
+      : Call<Device>(name, Device::kDevCPU && intent == Intent::kRead ? nullptr : stream) {
+    turnstile.template Pass<intent>(*this);
+  }
+};
+
+/// How a table's calls begin: on the stream of their keys or else the table's, past its turnstile.
+template <typename Device>
+class Gate {
+ public:
+  /// The default stream is per thread on the CPU, but must stay that of one GPU.
+  Gate(const Call<Device>& call, Stream<Device>* given)
+      : home_(Device::kDevCPU ? given : call.stream()),
+        turnstile_(std::make_unique<Turnstile<Device>>(call)) {}
+
+  Stream<Device>* StreamFor(Stream<Device>* given = nullptr) const { return given ? given : home_; }
+  Turnstile<Device>* turnstile() const { return turnstile_.get(); }
+
+  Turn<Device, Intent::kRead> Read(const char* name, Stream<Device>* given = nullptr) const {
+    return {name, StreamFor(given), *turnstile_};
+  }
+  Turn<Device, Intent::kWrite> Write(const char* name, Stream<Device>* given = nullptr) const {
+    return {name, StreamFor(given), *turnstile_};
+  }
+
+ private:
+  Stream<Device>* home_;
+  std::unique_ptr<Turnstile<Device>> turnstile_;
 };
 
 }  // namespace mshadow::detail

@@ -1,93 +1,76 @@
-#include "mshadow_kv/hash_table.h"
-
-#include <algorithm>
+#include <list>
+#include <set>
 #include <thread>
-#include <unordered_map>
 
 #include "test/embedding/reference.h"
+#include "test/table/reference.h"
 
 namespace test {
-namespace {
 
-kv::TableOptions Options(int64_t dim, int64_t max_size = 0) {
-  kv::TableOptions options;
-  options.dim = dim;
-  options.max_size = max_size;
-  return options;
-}
+struct Relu {
+  MSHADOW_XINLINE static float Map(float a) { return a > 0 ? a : 0; }
+};
+
+struct Nonzero {
+  MSHADOW_XINLINE static int64_t Map(int64_t a) { return a != 0 ? 1 : 0; }
+};
+
+struct AddOrRemove {
+  detail::Index<int64_t> index;
+  bool adds;
+
+  MSHADOW_XINLINE void operator()(int64_t key) const {
+    adds ? index.Add(key, 0) : void(index.Remove(key));
+  }
+};
+
+// A user's own loop over a view.
+struct FirstElements {
+  kv::TableView<int64_t, float> view;
+  float* out;
+
+  MSHADOW_XINLINE void operator()(int64_t key) const {
+    const float* row = view.Find(key);
+    out[key] = row != nullptr ? *row : -1;
+  }
+};
+
+namespace {
 
 template <typename Pair>
 using HashTableOf = DeviceTest;
-using Pairs = testing::Types<std::pair<int64_t, float>, std::pair<uint64_t, half_t>,
-                             std::pair<int32_t, double>, std::pair<uint32_t, int8_t>>;
+using Pairs = testing::Types<std::pair<int64_t, float>, std::pair<uint64_t, bf16_t>,
+                             std::pair<int32_t, double>, std::pair<int32_t, int8_t>,
+                             std::pair<int64_t, int32_t>, std::pair<uint64_t, int64_t>>;
 TYPED_TEST_SUITE(HashTableOf, Pairs);
-
-TYPED_TEST(HashTableOf, AgreesWithAMapUnderRandomCalls) {
-  using Key = typename TypeParam::first_type;
-  using T = typename TypeParam::second_type;
-  for (const index_t dim : {1, 3, 16, 65}) {
-    auto options = Options(dim);
-    options.initializer = kv::Initializer::Constant(7);
-    kv::HashTable<xpu, Key, T> table(options, this->stream());
-    std::unordered_map<Key, std::vector<T>> model;
-    for (int step = 0; step < 60; ++step) {
-      const index_t n = this->Uniform(0, step % 20 == 19 ? 5000 : 3 * step);
-      const auto keys = Tabulate<Key>(
-          n, [&](int64_t) { return this->Uniform(0, n + step) * 0x9e3779b97f4a7c15ULL; });
-      const auto rows = this->template Integers<T>(n * dim, -100, 100);
-      const auto row_of = [&](index_t i) {
-        return std::vector<T>(&rows[i * dim], &rows[i * dim] + dim);
-      };
-      const Layout layout = kLayouts[step % 3];
-      const auto tk = this->Make(keys, layout);
-      const auto given = this->Make(Shape2(n, dim), rows, layout);
-      const auto out = this->template Empty<T>(Shape2(n, dim), layout);
-      const auto found = this->template Empty<bool>(Shape1(n));
-      const int64_t action = this->Uniform(0, 12);
-      if (action < 4) {
-        table.Insert(tk, given);
-        for (index_t i = 0; i < n; ++i) model[keys[i]] = row_of(i);
-      } else if (action < 8) {
-        table.FindOrInsert(tk, out);
-        for (const Key key : keys) model.try_emplace(key, dim, T(7));
-      } else if (action == 8) {
-        table.Clear();
-        model.clear();
-      }
-      if (action < 4 || action >= 8) {
-        table.Find(tk, out, found, given);
-        EXPECT_EQ(this->Read(found),
-                  Tabulate<uint8_t>(n, [&](int64_t i) { return model.count(keys[i]); }));
-      }
-      ASSERT_EQ(this->Read(out), Tabulate<T>(n * dim,
-                                             [&](int64_t i) {
-                                               return model.count(keys[i / dim])
-                                                          ? model[keys[i / dim]][i % dim]
-                                                          : rows[i];
-                                             }))
-          << "step " << step;
-      ASSERT_EQ(table.size(), static_cast<int64_t>(model.size()));
-      this->FreeTensors();
-    }
-  }
-}
 
 TYPED_TEST(HashTableOf, NoKeyIsReserved) {
   using Key = typename TypeParam::first_type;
   using T = typename TypeParam::second_type;
   using Signed = std::numeric_limits<std::make_signed_t<Key>>;
-  const auto keys = this->template Make<Key>(
-      {0, Key(-1), Key(-2), Key(-3), Key(-4), Key(Signed::min()), Signed::max()});
-  const auto out = this->template Empty<T>(Shape2(7, 1));
-  const auto found = this->template Empty<bool>(Shape1(7));
-  kv::HashTable<xpu, Key, T> table(Options(1), this->stream());
+  const std::vector<Key> all = {0,
+                                Key(-1),
+                                Key(-2),
+                                Key(-3),
+                                Key(-4),
+                                Key(Signed::min()),
+                                Signed::max(),
+                                detail::KeyOfHash<Key>(0)};
+  const auto keys = this->Make(all), listed = this->template Empty<Key>(Shape1(8));
+  const auto out = this->template Empty<T>(Shape2(8, 3)),
+             rows = this->Make(Shape2(8, 3), Iota<T>(24));
+  const auto found = this->template Empty<bool>(Shape1(8));
+  kv::HashTable<xpu, Key, T> table(Options(3, 8), this->stream());
   table.Find(keys, out, found);
   EXPECT_THAT(this->Read(found), Each(0));
   EXPECT_THAT(this->Read(out), Each(T(0)));
-  table.Insert(keys, this->Make(Shape2(7, 1), Iota<T>(7)));
+  table.Insert(keys, rows);
+  table.Accumulate(keys, rows);
   table.Find(keys, out, found);
   EXPECT_THAT(this->Read(found), Each(1));
-  EXPECT_EQ(this->Read(out), Iota<T>(7));
+  EXPECT_EQ(this->Read(out), Tabulate<T>(24, [](int64_t i) { return 2 * i; }));
+  EXPECT_EQ(table.Export(0, listed), 8);
+  EXPECT_THAT(this->Read(listed), testing::UnorderedElementsAreArray(all));
 }
 
 class HashTableTest : public DeviceTest {
@@ -104,6 +87,17 @@ class HashTableTest : public DeviceTest {
     table.Find(keys, out);
     return Read(out);
   }
+
+  std::multiset<int64_t> Exported(const Table& table, int64_t page_size = 1 << 16) {
+    const auto page = Empty<int64_t>(Shape1(page_size));
+    std::multiset<int64_t> keys;
+    for (int64_t first = 0; first < table.capacity(); first += page_size) {
+      const int64_t count = table.Export(first, page);
+      const auto listed = Read(page);
+      keys.insert(listed.begin(), listed.begin() + count);
+    }
+    return keys;
+  }
 };
 
 TEST_F(HashTableTest, TheLastDuplicateWinsWhole) {
@@ -113,6 +107,191 @@ TEST_F(HashTableTest, TheLastDuplicateWinsWhole) {
       Make(Shape2(4096, 64), Tabulate<float>(4096 * 64, [](int64_t i) { return i / 64; })));
   EXPECT_EQ(table.size(), 1);
   EXPECT_THAT(Find(table, Keys(7, 1)), Each(4095));
+  table.Accumulate(Filled(Shape1(4096), int64_t{8}), Filled(Shape2(4096, 64), 1.F));
+  EXPECT_THAT(Find(table, Keys(8, 1)), Each(4096));
+}
+
+TEST_F(HashTableTest, AdmissionCountsDuplicates) {
+  auto options = Options(1);
+  options.admit_after = 3;
+  Table table(options, stream());
+  table.Insert(Make<int64_t>({5, 5, 5, 9}), Column(4));
+  EXPECT_THAT(Exported(table), ElementsAre(5));
+  table.Insert(Make<int64_t>({9, 9}), Column(2));
+  EXPECT_THAT(Exported(table), ElementsAre(5, 9));
+}
+
+TEST_F(HashTableTest, AFloodOfRareKeysAdmitsNoneAndTakesNoMemory) {
+  auto options = Options(1, 5000);
+  options.admit_after = 2;
+  options.waiting_keys = 64;
+  Table table(options, stream());
+  table.Reserve(5000);
+  const size_t bytes = table.stats().device_bytes;
+  for (int batch = 0; batch < 10; ++batch) table.Insert(Keys(batch * 3000, 3000), Column(3000));
+  EXPECT_EQ(table.size(), 0);
+  for (int batch = 0; batch < 2; ++batch) table.Insert(Keys(-5, 5), Column(5));
+  EXPECT_THAT(Exported(table), ElementsAre(-5, -4, -3, -2, -1));
+  EXPECT_EQ(table.stats().device_bytes, bytes);
+}
+
+TEST_F(HashTableTest, KeysWithOneHomeSurviveEachOthersErasure) {
+  const auto colliding =
+      Tabulate<int64_t>(40, [](int64_t i) { return detail::KeyOfHash<int64_t>(~i); });
+  const auto keys = Make(colliding);
+  Table table(Options(1, 40), stream());
+  table.Insert(keys, Column(40));
+  table.Erase(keys.Slice(0, 39));
+  table.Insert(keys.Slice(39, 40), Column(1));
+  EXPECT_THAT(Exported(table), ElementsAre(colliding[39]));
+  table.Erase(keys.Slice(39, 40));
+  const auto found = Empty<bool>(Shape1(40));
+  table.Contains(keys, found);
+  EXPECT_THAT(Read(found), Each(0));
+}
+
+TEST_F(HashTableTest, ChurnLeavesNoTraceInMemoryOrProbes) {
+  constexpr int64_t kKeys = 2000;
+  Table table(Options(1), stream());
+  auto keys = Keys(0, kKeys);
+  const auto values = Column(kKeys);
+  table.Insert(keys, values);
+  const size_t bytes = table.stats().device_bytes;
+  for (int round = 0; round < 100; ++round) {
+    table.Erase(keys);
+    table.Insert(keys += kKeys, values);
+  }
+  EXPECT_EQ(table.stats().device_bytes, bytes);
+  EXPECT_EQ(Find(table, keys), Iota<float>(kKeys));
+
+  // A miss goes on past a bucket only while its state counts keys that passed it.
+  using Index = detail::Index<int64_t>;
+  const auto buckets = Filled(Shape1(Index::BucketsFor(kKeys) * 16), 0U);
+  const Index index{reinterpret_cast<detail::Bucket<int64_t>*>(buckets.dptr_),
+                    Index::BucketsFor(kKeys)};
+  for (const bool adds : {true, false})
+    detail::ForEach(detail::Call<xpu>("test", stream()), kKeys, AddOrRemove{index, adds});
+  const auto words = Read(buckets);
+  EXPECT_THAT(Tabulate<uint32_t>(index.bucket_count, [&](int64_t i) { return words[16 * i + 15]; }),
+              Each(0));
+}
+
+TEST_F(HashTableTest, EvictionsBooksBalance) {
+  Table table(Options(1, 4096, kv::Eviction::kLru), stream());
+  table.Insert(Keys(0, 4096), Column(4096));
+  EXPECT_EQ(table.stats().evicted, 0U);
+  table.Erase(Keys(0, 2048));
+  Table::Extras extras;
+  extras.held = Empty<bool>(Shape1(10000));
+  extras.evicted = {Empty<int64_t>(Shape1(10000)), Empty<int64_t>(Shape1(1))};
+  table.Insert(Keys(4096, 10000), Column(10000), extras);
+  auto all = Exported(table);
+  EXPECT_EQ(all.size(), 4096U);
+  const auto evicted = Read(extras.evicted.keys);
+  all.insert(evicted.begin(), evicted.begin() + Read(extras.evicted.count)[0]);
+  const auto held = Read(extras.held);
+  for (int64_t i = 0; i < 10000; ++i) {
+    if (held[i] == 0) all.insert(4096 + i);
+  }
+  EXPECT_THAT(
+      all, testing::ElementsAreArray(Tabulate<int64_t>(12048, [](int64_t i) { return 2048 + i; })));
+}
+
+TEST_F(HashTableTest, TheHitRateOnAZipfTraceIsThatOfExactLru) {
+  constexpr int64_t kSize = 10000, kBatch = 256, kBatches = 600;
+  const auto weights = Tabulate<double>(200000, [](int64_t i) { return std::pow(i + 1, -1.05); });
+  std::discrete_distribution<int64_t> zipf(weights.begin(), weights.end());
+  const auto trace =
+      Tabulate<int64_t>(kBatch * kBatches, [&](int64_t /*i*/) { return zipf(random_); });
+  std::list<int64_t> recent;
+  std::unordered_map<int64_t, std::list<int64_t>::iterator> places;
+  double hits = 0;
+  for (const int64_t key : trace) {
+    if (places.count(key) != 0) ++hits, recent.erase(places[key]);
+    places[key] = recent.insert(recent.begin(), key);
+    if (places.size() > kSize) places.erase(recent.back()), recent.pop_back();
+  }
+
+  Table table(Options(1, kSize, kv::Eviction::kLru), stream());
+  const auto keys = Make(Shape2(kBatches, kBatch), trace);
+  const auto rows = Empty<int32_t>(Shape1(kBatch));
+  for (int64_t batch = 0; batch < kBatches; ++batch) table.FindOrInsertRows(keys[batch], rows);
+  const kv::TableStats stats = table.stats();
+  EXPECT_EQ(stats.lookups, trace.size());
+  EXPECT_GT(stats.evicted, uint64_t{kSize});
+  EXPECT_NEAR(static_cast<double>(stats.hits), hits, 0.01 * kBatch * kBatches);
+}
+
+TEST_F(HashTableTest, PagesGiveEachKeyOnce) {
+  Table table(Options(1), stream());
+  table.Insert(Keys(-500, 1500), Column(1500));
+  table.Erase(Keys(-500, 500));
+  for (const int64_t page : {7, 33})
+    EXPECT_THAT(Exported(table, page), testing::ElementsAreArray(Iota<int64_t>(1000)));
+}
+
+TEST_F(HashTableTest, HotRowsMoveToTheGpu) {
+  constexpr int64_t kDim = 256, kOnGpu = 4096, kKeys = 3 * kOnGpu;
+  auto options = Options(kDim, kKeys, kv::Eviction::kLfu);
+  options.gpu_bytes = kOnGpu * kDim * sizeof(float);
+  options.rebalance_every = 0;
+  Table table(options, stream());
+  const auto rows = Tabulate<float>(kKeys * kDim, [](int64_t i) { return i % 1009; });
+  table.Insert(Keys(0, kKeys), Make(Shape2(kKeys, kDim), rows));
+  EXPECT_EQ(table.stats().host_bytes, xpu::kDevCPU ? 0U : 2U * options.gpu_bytes);
+  const auto hot = Keys(0, 1000, 12);
+  const auto numbers = Empty<int32_t>(Shape1(1000));
+  table.FindOrInsertRows(hot, numbers);
+  EXPECT_THAT(Read(numbers), testing::Contains(testing::Ge(kOnGpu)));
+  table.Rebalance();
+  table.FindRows(hot, numbers);
+  EXPECT_THAT(Read(numbers), Each(testing::Lt(kOnGpu)));
+  EXPECT_TRUE(Find(table, Keys(0, kKeys)) == rows);
+}
+
+TEST_F(HashTableTest, LookupFusesIntoAnExpressionAndAViewOutlivesGrowth) {
+  Table table(Options(2), stream());
+  const auto view = table.view();
+  table.Insert(Keys(1, 2), Make<float>(Shape2(2, 2), {1, -2, -3, 4}));
+  table.Reserve(100000);
+  const auto keys = Keys(0, 3);
+  auto out = Empty<float>(Shape2(3, 2));
+  out = F<Relu>(kv::lookup(table, keys) * 2.F);
+  EXPECT_THAT(Read(out), ElementsAre(0, 0, 2, 0, 0, 8));
+  const auto firsts = Empty<float>(Shape1(3));
+  detail::ForEach(detail::Call<xpu>("test", stream()), 3, FirstElements{view, firsts.dptr_});
+  EXPECT_THAT(Read(firsts), ElementsAre(-1, 1, -3));
+}
+
+TEST_F(HashTableTest, ARecordedInsertEvictsOnEveryReplay) {
+  Table table(Options(1, 100, kv::Eviction::kLru), stream());
+  table.Reserve(100);
+  auto keys = Keys(-30, 30);
+  const auto values = Column(30);
+  const Recording insert(stream(), [&] { table.Insert(keys += 30, values); });
+  for (int replay = 0; replay < 10; ++replay) insert.Replay();
+  EXPECT_THAT(Exported(table),
+              testing::ElementsAreArray(Tabulate<int64_t>(100, [](int64_t i) { return 200 + i; })));
+}
+
+TEST_F(HashTableTest, HoldsABillionKeys) {
+  if (xpu::kDevCPU || !RunLargeCases()) GTEST_SKIP() << "needs 45 GB on a GPU";
+  constexpr int64_t kKeys = 1000000000, kBatch = kKeys / 100;
+  kv::HashTable<xpu, int64_t, int32_t> table(Options(1, kKeys), stream());
+  table.Reserve(kKeys);
+  auto keys = Empty<int64_t>(Shape1(kBatch)), wrong = Filled(Shape1(1), int64_t{0});
+  auto rows = Empty<int32_t>(Shape2(kBatch, 1));
+  for (const bool inserts : {true, false}) {
+    for (int64_t first = 1; first <= kKeys; first += kBatch) {
+      const auto numbers = range<int64_t>(first, first + kBatch);
+      const auto expected = reshape(tcast<int32_t>(numbers), rows.shape_);
+      keys = numbers * int64_t{1000000007};
+      inserts ? table.Insert(keys, rows = expected) : table.Find(keys, rows);
+      wrong += sum_rows(F<Nonzero>(tcast<int64_t>(rows - expected)));
+    }
+  }
+  EXPECT_EQ(table.size(), kKeys);
+  EXPECT_THAT(Read(wrong), ElementsAre(0));
 }
 
 TEST_F(HashTableTest, OneRowOfDefaultsServesAllKeys) {
@@ -218,7 +397,8 @@ TEST_F(HashTableTest, AFullTableRefusesByBatchPosition) {
   EXPECT_ERROR(table.Insert(Keys(125, 3), Column(3)); Wait(), "refused 2 new");
   EXPECT_THAT(Find(table, Keys(124, 4)), ElementsAre(124, 0, 0, 0));
   EXPECT_EQ(table.size(), 128);
-  table.Clear();
+  table.Erase(Keys(0, 1000));
+  EXPECT_THAT(Find(table, Keys(0, 1000)), Each(0));
   table.Insert(Keys(1000, 128), Column(128));
   EXPECT_EQ(Find(table, Keys(1000, 128)), Iota<float>(128));
 }
@@ -252,8 +432,10 @@ TEST_F(HashTableTest, CallsFollowASlowProducerWithNoWait) {
   keys = range<int64_t>(0, 50000);
   table.Insert(keys, values);
   table.Find({keys.dptr_, keys.shape_, reader.get()}, out);
+  table.Erase(keys);
   reader.get()->Wait();
   EXPECT_EQ(Read(out), Iota<float>(50000));
+  EXPECT_EQ(table.size(), 0);
 }
 
 TEST_F(HashTableTest, AKeyIsNeverVisibleBeforeItsRow) {

@@ -1,0 +1,63 @@
+/// \file
+/// The hash and the probe loop of every table.
+#pragma once
+
+#include "../core/bits.h"
+
+namespace mshadow::detail {
+
+template <typename Key>
+inline constexpr bool kIsKey = std::is_integral_v<Key> && (sizeof(Key) == 4 || sizeof(Key) == 8);
+
+/// Two multiplications between folds of the upper half into the lower. A fold undoes itself, so the
+/// same steps with the factor's inverse undo them all.
+template <typename Word>
+MSHADOW_XINLINE constexpr Word FoldAndMultiply(Word word, Word factor) {
+  constexpr int kHalf = 4 * sizeof(Word);
+  word = (word ^ word >> kHalf) * factor;
+  word = (word ^ word >> kHalf) * factor;
+  return word ^ word >> kHalf;
+}
+
+/// Odd, and known to let every input bit move every output bit.
+template <typename Word>
+inline constexpr auto kHashFactor =
+    static_cast<Word>(sizeof(Word) == 8 ? 0xd6e8feb86659fd93ULL : 0x45d9f3bU);
+template <typename Word>
+inline constexpr auto kHashInverse =
+    static_cast<Word>(sizeof(Word) == 8 ? 0xcfee444d8b59a89bULL : 0x119de1f3U);
+/// The key whose hash is 0, which should not be a common one.
+template <typename Word>
+inline constexpr auto kHashSalt = static_cast<Word>(0x9e3779b97f4a7c15ULL);
+
+/// A bijection, so a table may hold hashes in place of keys.
+template <typename Key>
+MSHADOW_XINLINE constexpr BitsOf<Key> HashOf(Key key) {
+  using Word = BitsOf<Key>;
+  return FoldAndMultiply<Word>(static_cast<Word>(key) ^ kHashSalt<Word>, kHashFactor<Word>);
+}
+
+template <typename Key>
+MSHADOW_XINLINE constexpr Key KeyOfHash(BitsOf<Key> hash) {
+  using Word = BitsOf<Key>;
+  return static_cast<Key>(FoldAndMultiply<Word>(hash, kHashInverse<Word>) ^ kHashSalt<Word>);
+}
+
+/// The first of `count` places for a hash, which its upper bits choose.
+template <typename Word, typename Count>
+MSHADOW_XINLINE Count HomeOf(Word hash, Count count) {
+  return static_cast<Count>(MulHigh(uint64_t{hash} << (64 - 8 * sizeof(Word)), count));
+}
+
+/// Visits places from the home of `hash` on, each at most once, until `done(place)`.
+template <typename Word, typename Count, typename Visit>
+MSHADOW_XINLINE void Probe(Word hash, Count count, const Visit& done) {
+  const Count home = HomeOf(hash, count);
+  MSHADOW_ROLLED
+  for (Count at = home; !done(at);) {
+    at = at + 1 == count ? 0 : at + 1;
+    if (at == home) return;
+  }
+}
+
+}  // namespace mshadow::detail
