@@ -1,0 +1,6 @@
+/// \file
+/// kv::StaticTable, for serving.
+#pragma once
+
+#include "table/static_table.h"
+#include "tensor.h"

@@ -1,0 +1,170 @@
+/// \file
+/// The table that is built once and then only read.
+#pragma once
+
+#include "../expr/await.h"
+#include "arguments.h"
+#include "lookup.h"
+#include "turnstile.h"
+
+namespace mshadow {
+namespace detail {
+
+/// Indexes each key under its last position. It goes through the keys in chunks from the end, so
+/// that a chunk's buckets are still in the L2 cache when its keys are added to them.
+template <typename Key>
+struct IndexPositions {
+  /// 16 MiB of buckets.
+  static constexpr int64_t kChunk = 1 << 18;
+
+  Index<Key> index;
+  const Key* keys;
+  int64_t n;
+  int64_t* size;
+  BatchSet<Key> chunk_set;
+  bool* absent;  ///< Scratch for a chunk.
+
+  template <typename Team>
+  MSHADOW_XINLINE void operator()(Team& team) const {
+    index.Clear(team);
+    int64_t distinct = 0;
+    for (int64_t end = n; end > 0; end -= kChunk) {
+      const int64_t count = Min(end, int64_t{kChunk}), first = end - count;
+      const BatchSet<Key> set = chunk_set.For(count, keys + first);
+      team.ForEach(count, [&](int64_t i) {
+        set.Clear(i, count);
+        set.Enlist(i);
+      });
+      team.ForEach(count, [&](int64_t i) {
+        absent[i] = index.Find(keys[first + i]) == kNoRow;
+        if (absent[i]) set.Add(i);
+      });
+      distinct += team.Count(count, [&](int64_t i) {
+        if (!absent[i] || !set.IsLast(i)) return false;
+        index.Add(keys[first + i], static_cast<int32_t>(first + i));
+        return true;
+      });
+    }
+    team.Once([&] { *size = distinct; });
+  }
+};
+
+template <typename Key>
+struct PlainFinder {
+  Index<Key> index;
+  const Key* keys;
+  bool* found;  ///< May be null.
+
+  MSHADOW_XINLINE int32_t operator()(int64_t i) const {
+    const int32_t row = index.Find(keys[i]);
+    if (found != nullptr) found[i] = row != kNoRow;
+    return row;
+  }
+
+  void Prefetch(int64_t i) const { index.Prefetch(keys[i]); }
+};
+
+}  // namespace detail
+
+namespace kv {
+
+/// A table for serving: all its memory is taken at the start, and Init() sets all its entries.
+///
+/// Every value of `Key` is a legal key. A call runs on `keys.stream_`, or if that is null on the
+/// table's stream, and does not wait unless it says so. Calls from several streams or threads are
+/// safe: queries overlap, and Init() and Clear() are ordered against everything. Shapes that do not
+/// agree, and memory running out, throw Error at once and change nothing.
+template <typename Device, typename Key, typename DType = default_real_t>
+class StaticTable {
+  static_assert(detail::kIsKey<Key>, "keys must be integers of 32 or 64 bits");
+  static_assert(detail::kIsNumber<DType>, "rows must be numbers");
+
+ public:
+  using Keys = Tensor<Device, 1, Key>;      ///< A batch of keys.
+  using Values = Tensor<Device, 2, DType>;  ///< A row for each key.
+  using Found = Tensor<Device, 1, bool>;    ///< Whether each key is present.
+
+  /// An empty table for `capacity` rows of `dim` elements, on the GPU of `stream`, which must
+  /// outlive it. A missing key reads as `default_value` in every column.
+  /// \throws Error unless `dim` is positive and `capacity` within [0, 2^31 - 1].
+  StaticTable(int64_t capacity, int64_t dim, DType default_value = DType(0),
+              Stream<Device>* stream = nullptr)
+      : gate_(detail::Call<Device>("StaticTable", stream), stream), capacity_(capacity), dim_(dim) {
+    auto call = gate_.Write("StaticTable");
+    detail::RequireWithin(call, "capacity", capacity, 0, detail::kMaxRows);
+    detail::RequireWithin(call, "dim", dim, 1, detail::kMaxWidth);
+    const auto block = [&](size_t bytes) {
+      return detail::Block(call.name(), call.allocator(), bytes);
+    };
+    rows_ = block((capacity + 1) * dim * sizeof(DType));
+    buckets_ = block(index().bucket_count * sizeof(detail::Bucket<Key>));
+    size_ = block(sizeof(int64_t));
+    Tensor<Device, 1, DType>(DefaultRow().data, Shape1(dim), call.stream()) = default_value;
+    Empty(call);
+  }
+
+  /// Replaces the table's entries by these. The last duplicate wins.
+  /// \throws Error if there are more keys, duplicates included, than capacity().
+  void Init(const Keys& keys, const Values& values) {
+    using Program = detail::IndexPositions<Key>;
+    auto call = gate_.Write("StaticTable::Init", keys.stream_);
+    const int64_t n = keys.size(0), chunk = detail::Min(n, Program::kChunk);
+    detail::RequireRowEach(call, "values", keys, values, dim_);
+    call.Require(n <= capacity_, n, " keys are more than the capacity of ", capacity_);
+    const Program program{index(),
+                          keys.dptr_,
+                          n,
+                          size_.As<int64_t>(),
+                          detail::BatchSet<Key>(call, keys.dptr_, chunk),
+                          call.template Scratch<bool>(chunk)};
+    detail::RunTeam(call, capacity_, program);
+    Copy(Values(rows_.As<DType>(), values.shape_), values, call.stream());
+  }
+
+  /// Copies each key's row to `out`. `found` is optional, and set to whether each key is present.
+  void Query(const Keys& keys, const Values& out, const Found& found = {}) const {
+    auto call = gate_.Read("StaticTable::Query", keys.stream_);
+    detail::RequireRowEach(call, "out", keys, out, dim_);
+    detail::RequireApart(call, "out and keys", out, keys);
+    const detail::PlainFinder<Key> finder{index(), keys.dptr_,
+                                          detail::Optional(call, "found", found, keys.shape_)};
+    detail::CopyFound(call, finder,
+                      detail::Matrix<DType>{rows_.As<DType>(), capacity_ + 1, dim_, dim_},
+                      detail::PlanOf(out), DefaultRow());
+  }
+
+  /// Removes every key, and keeps the memory.
+  void Clear() { Empty(gate_.Write("StaticTable::Clear")); }
+
+  /// The number of distinct keys. It waits for the table's stream, and for its earlier calls.
+  int64_t size() const {
+    return detail::Await(gate_.Read("StaticTable::size"), size_.As<int64_t>());
+  }
+
+  /// The most keys that Init() takes.
+  int64_t capacity() const { return capacity_; }
+  /// The width of a row.
+  int64_t dim() const { return dim_; }
+
+ private:
+  detail::Index<Key> index() const {
+    return {buckets_.As<detail::Bucket<Key>>(), detail::Index<Key>::BucketsFor(capacity_)};
+  }
+
+  /// It follows the others.
+  detail::Matrix<DType> DefaultRow() const {
+    return {rows_.As<DType>() + capacity_ * dim_, 1, dim_, 0};
+  }
+
+  void Empty(const detail::Call<Device>& call) {
+    call.Zero(buckets_.As<void>(), buckets_.bytes());
+    call.Zero(size_.As<void>(), size_.bytes());
+  }
+
+  detail::Gate<Device> gate_;
+  int64_t capacity_, dim_;
+  detail::Block rows_, buckets_, size_;
+};
+
+}  // namespace kv
+}  // namespace mshadow
