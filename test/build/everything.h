@@ -7,7 +7,9 @@
 
 #include "mshadow_kv/embedding.h"
 #include "mshadow_kv/hash_table.h"
+#include "mshadow_kv/reduction_map.h"
 #include "mshadow_kv/sort.h"
+#include "mshadow_kv/static_table.h"
 #include "mshadow_kv/tensor.h"
 
 static_assert(CHECK(0) + LOG(0) + CUDA_CHECK(0) == 6, "the library changed a client's macro");

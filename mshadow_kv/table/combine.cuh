@@ -1,0 +1,217 @@
+/// \file
+/// Combine() on the GPU, in a table that takes all of a multiprocessor's shared memory.
+#pragma once
+
+#include "../sort/radix_streaming.cuh"
+#include "combine.h"
+#include "combine_plan.cuh"
+
+namespace mshadow::detail {
+
+struct CombineTuning {
+  static constexpr int kThreads = 1024;
+  /// Pairs that a thread loads ahead; together they fill the memory's pipeline.
+  static constexpr int kItems = 4;
+  /// In a table 70% full, about one key in a thousand is further from its home.
+  static constexpr uint32_t kReach = 32;
+  /// From this many lanes with one key, five shuffles beat their taking turns.
+  static constexpr int kCrowd = 6;
+  /// Left for the kernel's own variables.
+  static constexpr int kStaticBytes = 1024;
+};
+
+/// The input of a grouping.
+template <typename Key, typename Value>
+struct Untagged : Pairs<Key, Value> {};
+
+template <typename Key, typename Value, int n>
+__device__ Packet<BitsOf<Key>, n> Decode(const Untagged<Key, Value>& /*input*/,
+                                         const Packet<Key, n>& keys, int /*count*/) {
+  Packet<BitsOf<Key>, n> tags;
+  MSHADOW_UNROLL
+  for (int k = 0; k < n; ++k) tags[k] = TagOf(keys[k]);
+  return tags;
+}
+
+template <typename Reducer, typename Key, typename Value>
+struct Combiner {
+  using Word = BitsOf<Key>;
+  using Table = SmallTable<Word, Value>;
+  static constexpr int kThreads = CombineTuning::kThreads, kItems = CombineTuning::kItems;
+
+  Pairs<Word, Value> input, grouped;
+  const CombinePlan* plan;
+  const Cut* cuts;
+  uint32_t slots;  ///< A multiple of kThreads, and 32 of them at most.
+  Leftovers<Word, Value> rest;
+  Results<Key, Value> results;
+
+  __device__ void Run() const {
+    const CombinePlan chosen = *plan;
+    const bool tagged = chosen.GroupMask() != 0;
+    for (uint32_t slot = threadIdx.x; slot < slots; slot += kThreads) Free(slot);
+    for (uint32_t span = blockIdx.x; span < chosen.spans; span += gridDim.x) {
+      const Cut begin = cuts[span], end = cuts[span + 1];
+      __syncthreads();
+      Absorb(Global(tagged ? grouped : input).From(begin.at), end.at - begin.at, tagged,
+             Copy(Lane() & (chosen.copies - 1), chosen.copies));
+      __syncthreads();
+      if (chosen.copies > 1) MergeCopies(chosen.copies);
+      Flush(begin.clean && end.clean && results.keys != nullptr);
+    }
+  }
+
+ private:
+  /// Copies are interleaved, so that each has its own banks.
+  __device__ Table Copy(uint32_t copy = 0, uint32_t copies = 1) const {
+    Word* tags = &DynamicShared<Word>();
+    return {tags + copy, reinterpret_cast<Value*>(tags + slots) + copy, slots / copies,
+            CombineTuning::kReach, copies};
+  }
+
+  __device__ void Free(uint32_t slot) const {
+    *Copy().Hash(slot) = 0;
+    *Copy().Total(slot) = IdentityOf<Reducer, Value>();
+  }
+
+  struct Batch {
+    Word words[kItems];
+    Value values[kItems];
+  };
+
+  __device__ void Absorb(const Pairs<Word, Value>& pairs, uint32_t n, bool tagged,
+                         const Table& table) const {
+    const auto load = [&](uint32_t first) {
+      Batch batch{};
+      MSHADOW_UNROLL
+      for (int k = 0; k < kItems; ++k) {
+        const uint32_t i = first + k * kThreads + threadIdx.x;
+        if (i < n) batch.words[k] = pairs.keys[i], batch.values[k] = pairs.values[i];
+      }
+      return batch;
+    };
+    Batch next = load(0);
+    for (uint32_t first = 0; first + Warp() * kWarpSize < n; first += kItems * kThreads) {
+      Batch batch = next;
+      next = load(first + kItems * kThreads);
+      uint32_t spilled = 0;
+      MSHADOW_UNROLL
+      for (int k = 0; k < kItems; ++k) {
+        Word& tag = batch.words[k];
+        if (!tagged) tag = TagOf(tag);
+        if (CombineInWarp(first + k * kThreads + threadIdx.x < n, tag, &batch.values[k]) &&
+            FoldInto<Reducer>(table, tag, batch.values[k]) == Folded::kNowhere) {
+          spilled |= 1U << k;
+        }
+      }
+      WarpAppend(&rest.counts->left, spilled, kItems, [&](int k, uint32_t place) {
+        rest.pairs.Put(place, batch.words[k], batch.values[k]);
+      });
+    }
+  }
+
+  /// If many lanes have the first lane's tag, that lane takes their values over. Returns whether
+  /// this lane still has a pair.
+  __device__ static bool CombineInWarp(bool has_pair, Word tag, Value* value) {
+    const bool same = (__shfl_sync(kWholeWarp, tag, 0) == tag) & has_pair;
+    if (__popc(__ballot_sync(kWholeWarp, same)) < CombineTuning::kCrowd) return has_pair;
+    Value total = same ? *value : IdentityOf<Reducer, Value>();
+    MSHADOW_ROLLED
+    for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
+      Reducer::Reduce(total, BitCast<Value>(__shfl_xor_sync(
+                                 kWholeWarp, BitCast<BitsOf<Value>>(total), distance)));
+    }
+    if (Lane() == 0) *value = total;
+    return Lane() == 0 || (has_pair && !same);
+  }
+
+  /// Moves what it can to the first copy.
+  __device__ void MergeCopies(uint32_t copies) const {
+    for (uint32_t slot = threadIdx.x; slot < slots && slot % copies != 0; slot += kThreads) {
+      if (FoldInto<Reducer>(Copy(0, copies), *Copy().Hash(slot), *Copy().Total(slot)) !=
+          Folded::kNowhere)
+        Free(slot);
+    }
+    __syncthreads();
+  }
+
+  /// Empties the table: into the results if its totals are `whole`.
+  __device__ void Flush(bool whole) const {
+    const int rounds = static_cast<int>(slots / kThreads);
+    uint32_t used = 0;
+    for (int k = 0; k < rounds; ++k)
+      used |= (*Copy().Hash(k * kThreads + threadIdx.x) != 0 ? 1U : 0) << k;
+    BlockAppend(
+        whole ? &rest.counts->done : &rest.counts->left, used, rounds, [&](int k, uint32_t place) {
+          const uint32_t slot = k * kThreads + threadIdx.x;
+          const Word tag = *Copy().Hash(slot);
+          const Value total = *Copy().Total(slot);
+          whole ? results.Put(place, ReverseBytes(tag), total) : rest.pairs.Put(place, tag, total);
+          Free(slot);
+        });
+  }
+};
+
+template <typename Combiner>
+__global__ void __launch_bounds__(CombineTuning::kThreads, 1) CombineKernel(Combiner combiner) {
+  combiner.Run();
+}
+
+/// Totals that are known to be whole go to `results`, if those have keys.
+template <typename Reducer, typename Key, typename Value>
+Leftovers<BitsOf<Key>, Value> Combine(Call<gpu>& call, const Key* keys, const Value* values,
+                                      int64_t n, const Results<Key, Value>& results) {
+  using Word = BitsOf<Key>;
+  using Bits = BitsOf<Value>;
+  using Kernel = Combiner<Reducer, Key, Value>;
+  constexpr int kThreads = CombineTuning::kThreads;
+  constexpr size_t kSlotBytes = sizeof(Word) + sizeof(Value);
+  const auto rest = Leftovers<Word, Value>::InScratch(call, n);
+  call.Zero(rest.counts, sizeof(*rest.counts));
+  if (n == 0) return rest;
+
+  const size_t room =
+      Attribute(call, cudaDevAttrMaxSharedMemoryPerBlockOptin) - CombineTuning::kStaticBytes;
+  const auto slots =
+      static_cast<uint32_t>(Min<size_t>(room / kSlotBytes / kThreads, 32) * kThreads);
+  const int resident = ResidentBlocks(call, CombineKernel<Kernel>, kThreads, slots * kSlotBytes);
+  const CombineSize size{
+      n, static_cast<int>(Min<int64_t>(resident, CeilDiv(n, kThreads * CombineTuning::kItems))),
+      slots};
+
+  // As plain bits, so that all types of one size share the kernels that plan and group.
+  const Pairs<Word, Value> input{reinterpret_cast<Word*>(const_cast<Key*>(keys)),
+                                 const_cast<Value*>(values)};
+  const ScratchScope::Frame frame(call);
+  auto* plan = call.Scratch<CombinePlan>(1);
+  const int64_t samples = Min(n, PlanCombine<Word>::kMostSamples);
+  Word* sample = call.Scratch<Word>(samples);
+  RunTeam(call, samples,
+          PlanCombine<Word>{input.keys, size, samples, sample,
+                            BatchSet<Word>(call, sample, samples, true), plan});
+
+  const auto grouped = Pairs<Word, Value>::InScratch(call, size.MayGroup() ? n : 0);
+  if (size.MayGroup()) {
+    const auto as_bits = [](const Pairs<Word, Value>& pairs) {
+      return Pairs<Word, Bits>{pairs.keys, reinterpret_cast<Bits*>(pairs.values)};
+    };
+    using Job = SortJob<Word, Bits, Untagged<Word, Bits>>;
+    for (const int bits : {8, 16}) {
+      StreamingSort(call,
+                    Job{{as_bits(input)},
+                        as_bits(grouped),
+                        n,
+                        KeyOrder<Word>(),
+                        bits,
+                        bits == 8 ? &plan->by_one_byte : &plan->by_two_bytes},
+                    as_bits(rest.pairs));
+    }
+  }
+  Cut* cuts = call.Scratch<Cut>(size.MostSpans() + 1);
+  ForEach(call, size.MostSpans() + 1, FindCuts<Word>{plan, grouped.keys, n, cuts});
+  Launch(call, CombineKernel<Kernel>, {size.blocks, kThreads, slots * kSlotBytes},
+         Kernel{input, grouped, plan, cuts, slots, rest, results});
+  return rest;
+}
+
+}  // namespace mshadow::detail

@@ -1,0 +1,120 @@
+/// \file
+/// The first step of a reduction by key: pairs with equal keys meet in small, private tables, so
+/// that few are left for atomics on the device's memory.
+#pragma once
+
+#include <algorithm>
+
+#include "../sort/order.h"
+#include "arguments.h"
+#include "slots.h"
+
+namespace mshadow::detail {
+
+/// A key's hash with its bytes reversed. Sorting by a tag's low bytes gathers the keys that have
+/// neighbouring homes in a map, while its high bytes still spread them over a small table.
+template <typename Key>
+MSHADOW_XINLINE BitsOf<Key> TagOf(Key key) {
+  return ReverseBytes(HashOf(key));
+}
+
+/// Room for the results of a reduction.
+template <typename Key, typename Value>
+struct Results {
+  Key* keys = nullptr;
+  Value* totals = nullptr;
+  int64_t room = 0;
+  int64_t* count = nullptr;
+  FaultSink faults;
+
+  template <typename Device>
+  static Results Checked(const Call<Device>& call, const Tensor<Device, 1, Key>& keys,
+                         const Tensor<Device, 1, Value>& totals,
+                         const Tensor<Device, 1, int64_t>& count) {
+    RequireItemEach(call, "values_out", keys, totals);
+    RequireShape(call, "count", count, Shape1(1));
+    return {keys.dptr_, totals.dptr_, keys.size(0), count.dptr_, call.faults()};
+  }
+
+  MSHADOW_XINLINE void Put(int64_t j, BitsOf<Key> hash, Value total) const {
+    if (j >= room) return;
+    keys[j] = KeyOfHash<Key>(hash);
+    totals[j] = total;
+  }
+
+  MSHADOW_XINLINE void Close(int64_t results) const {
+    *count = Min(results, room);
+    if (results > room) faults.Report(Fault::kShortOutput, results, room);
+  }
+};
+
+/// What Combine() leaves.
+template <typename Word, typename Value>
+struct Leftovers {
+  struct Counts {
+    uint32_t left;
+    uint32_t done;  ///< Keys whose totals went straight to the results, and so are not left over.
+  };
+
+  Pairs<Word, Value> pairs;  ///< Tags, which may repeat, with parts of their totals.
+  Counts* counts;
+
+  template <typename Device>
+  static Leftovers InScratch(Call<Device>& call, int64_t n) {
+    return {Pairs<Word, Value>::InScratch(call, n), call.template Scratch<Counts>(1)};
+  }
+};
+
+/// A private table, whose slots are `stride` apart.
+template <typename Word, typename Value>
+struct SmallTable {
+  Word* tags;
+  Value* totals;
+  uint32_t count, reach, stride;
+
+  MSHADOW_XINLINE Word* Hash(uint32_t i) const { return tags + i * stride; }
+  MSHADOW_XINLINE Value* Total(uint32_t i) const { return totals + i * stride; }
+};
+
+/// Each thread's table keeps the keys that came to it first, among which the hot ones will be.
+template <typename Reducer, typename Key, typename Value>
+Leftovers<BitsOf<Key>, Value> Combine(Call<cpu>& call, const Key* keys, const Value* values,
+                                      int64_t n, const Results<Key, Value>& /*results*/) {
+  using Word = BitsOf<Key>;
+  // The table fits the L1 cache, and a miss in it costs little.
+  constexpr uint32_t kSlots = 1024, kReach = 2, kGroup = 256;
+  const auto rest = Leftovers<Word, Value>::InScratch(call, n);
+  *rest.counts = {};
+  ParallelFor(n, kItemCost, [&](int64_t begin, int64_t end) {
+    Word tags[kSlots] = {}, group_tags[kGroup];
+    Value totals[kSlots], group_totals[kGroup];
+    std::fill_n(totals, kSlots, IdentityOf<Reducer, Value>());
+    const SmallTable<Word, Value> table{tags, totals, kSlots, kReach, 1};
+    uint32_t grouped = 0;
+    const auto flush = [&] {
+      const auto to = rest.pairs.From(AtomicAdd(&rest.counts->left, grouped));
+      std::copy_n(group_tags, grouped, to.keys);
+      std::copy_n(group_totals, std::exchange(grouped, 0), to.values);
+    };
+    const auto leave = [&](Word tag, Value total) {
+      group_tags[grouped] = tag;
+      group_totals[grouped] = total;
+      if (++grouped == kGroup) flush();
+    };
+    for (int64_t i = begin; i < end; ++i) {
+      const Word tag = TagOf(keys[i]);
+      if (FoldInto<Reducer>(table, tag, values[i]) == Folded::kNowhere) leave(tag, values[i]);
+    }
+    for (uint32_t slot = 0; slot < kSlots; ++slot) {
+      if (tags[slot] != 0) leave(tags[slot], totals[slot]);
+    }
+    flush();
+  });
+  return rest;
+}
+
+}  // namespace mshadow::detail
+
+#if MSHADOW_CUDA_KERNELS
+#include "combine.cuh"
+#endif

@@ -1,0 +1,121 @@
+/// \file
+/// How the GPU cuts a batch of pairs into spans whose distinct keys fit a block's shared memory.
+/// A sample tells how many keys there are, and so by how many bytes of their tags to group them.
+#pragma once
+
+#include "../sort/batch_set.h"
+#include "../sort/segments.h"
+
+namespace mshadow::detail {
+
+struct CombinePlan {
+  uint32_t by_one_byte, by_two_bytes;  ///< The SortJob::needed of each grouping; one at most.
+  uint32_t tile;                       ///< About a span's length.
+  uint32_t spans;
+  uint32_t copies;  ///< Of a block's table; more spare few keys the conflicts between lanes.
+
+  /// The bits of a tag that name its group; 0 if the pairs are not grouped.
+  __device__ uint32_t GroupMask() const { return by_two_bytes ? 0xffffU : by_one_byte ? 0xffU : 0; }
+};
+
+/// Where a span begins, and whether no key is on both sides of that.
+struct alignas(8) Cut {
+  uint32_t at, clean;
+};
+
+/// What a plan depends on that the host knows.
+struct CombineSize {
+  /// Where each block gets several spans, they even out its share.
+  static constexpr int kSpansEach = 4;
+
+  int64_t n;
+  int blocks;
+  uint32_t slots;  ///< In a block's table.
+
+  /// Whether the tables could run short.
+  __host__ __device__ bool MayGroup() const { return n > int64_t{blocks} * slots / 2; }
+  /// A span of distinct keys, up to twice this long, fills two thirds of a table.
+  __host__ __device__ int64_t ShortTile() const { return slots / 3; }
+  int64_t MostSpans() const { return Max<int64_t>(kSpansEach * blocks, CeilDiv(n, ShortTile())); }
+};
+
+template <typename Key>
+struct PlanCombine {
+  /// Among as many keys as one byte's groups can take, this sample has some hundred repeats.
+  static constexpr int64_t kMostSamples = 1 << 15;
+
+  const Key* keys;
+  CombineSize size;
+  int64_t samples;
+  Key* sample;
+  BatchSet<Key> set;
+  CombinePlan* plan;
+
+  __device__ void operator()(GpuTeam& team) const {
+    const float distinct = Estimate(team), slots = static_cast<float>(size.slots);
+    team.Once([&] {
+      CombinePlan chosen{0, 0, 0, 0, 1};
+      int64_t tile = CeilDiv(size.n, size.blocks);
+      // Long probes still cost less than a grouping pass, up to these loads.
+      if (distinct <= 0.8F * slots || !size.MayGroup()) {
+        // A copy for each lane that shared memory serves at once, none more than an eighth full.
+        while (chosen.copies < 128 / sizeof(Key) && 16 * chosen.copies * distinct <= slots)
+          chosen.copies *= 2;
+      } else if (distinct <= 0.4F * slots * kByteValues) {
+        chosen.by_one_byte = 1;
+        tile = CeilDiv(tile, CombineSize::kSpansEach);
+      } else {
+        chosen.by_two_bytes = 3;
+        tile = size.ShortTile();
+      }
+      chosen.tile = tile;
+      chosen.spans = CeilDiv(size.n, tile);
+      *plan = chosen;
+    });
+  }
+
+  /// The number of distinct keys, by Chao's estimate from those that a sample has once and twice.
+  __device__ float Estimate(GpuTeam& team) const {
+    // One from each stretch, at a random place, so that no period in the keys misleads.
+    const int64_t stretch = size.n / samples;
+    team.ForEach(samples, [&](int64_t i) {
+      sample[i] = keys[i * stretch + HomeOf(Mix(i), stretch)];
+      set.Clear(i, samples);
+      set.Enlist(i);
+    });
+    const auto seen =
+        static_cast<float>(team.Count(samples, [&](int64_t i) { return set.Add(i); }));
+    const auto seen_times = [&](uint32_t times) {
+      return static_cast<float>(team.Count(
+          samples, [&](int64_t i) { return set.Leader(i) == i && set.Group(i).count == times; }));
+    };
+    const float once = seen_times(1), twice = seen_times(2);
+    return seen + once * once / (2 * (twice + 1));
+  }
+};
+
+/// Moves the start of each tile on to the next group, unless the tile has none.
+template <typename Word>
+struct FindCuts {
+  const CombinePlan* plan;
+  const Word* tags;
+  int64_t n;
+  Cut* cuts;
+
+  __device__ void operator()(int64_t span) const {
+    const uint32_t mask = plan->GroupMask();
+    int64_t at = Min(n, span * plan->tile);
+    bool clean = mask != 0;
+    if (clean && 0 < at && at < n) {
+      const int64_t end = Min(n, at + plan->tile);
+      const Word before = tags[at - 1];
+      const int64_t next =
+          FirstReached(at, end, [&](int64_t i) { return ((tags[i] ^ before) & mask) != 0; });
+      clean = next < end;
+      if (clean) at = next;
+    }
+    cuts[span] = {static_cast<uint32_t>(at), clean};
+  }
+};
+
+}  // namespace mshadow::detail
