@@ -30,6 +30,10 @@ void AddFlags(CLI::App& app, Settings& settings) {
   app.add_option("--bias-l2", settings.bias_l2, "Penalty on biases, per rating")
       ->check(Between(0, 1e6));
   app.add_option("--init-std", settings.init_std, "Deviation of a new row")->check(Between(0, 1e6));
+  app.add_option("--max-size", settings.max_size,
+                 "The most users, and the most items, to keep: those\nseen longest ago are "
+                 "forgotten. 0 keeps all")
+      ->check(Between(0, 2e9));
   app.add_option("--seed", settings.seed, "Seeds new rows, shuffling and generated ratings");
 }
 

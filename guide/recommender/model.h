@@ -23,6 +23,7 @@ struct Settings {
   float bias_l2 = 0.02F;
   float init_std = 0.01F;
   uint64_t seed = 1;
+  int64_t max_size = 0;
 };
 
 template <typename xpu>
@@ -42,7 +43,9 @@ class Embeddings {
   void Fetch(const Tensor<xpu, 1, uint64_t>& ids, bool learning) {
     rows_.Resize(ids.shape_);
     fetched_.Resize(Shape2(ids.size(0), settings_.factors + 1));
-    learning ? table_.FindOrInsertRows(ids, rows_) : table_.FindRows(ids, rows_);
+    held_.Resize(ids.shape_);
+    // With `held`, a batch that has more ids than the table may hold is no error.
+    learning ? table_.FindOrInsertRows(ids, rows_, {{}, held_}) : table_.FindRows(ids, rows_);
     kv::Gather(fetched_, table_.values(), rows_);
   }
 
@@ -75,6 +78,8 @@ class Embeddings {
     options.state_dim = settings.optimizer == "sgd" ? 0 : kv::StateDim<kv::Adagrad>(options.dim);
     options.initializer = kv::Initializer::Normal(0, settings.init_std);
     options.seed = seed;
+    options.max_size = settings.max_size;
+    options.eviction = kv::Eviction::kLru;
     return options;
   }
 
@@ -85,6 +90,7 @@ class Embeddings {
   Settings settings_;
   kv::HashTable<xpu, uint64_t> table_;
   TensorContainer<xpu, 1, int32_t> rows_;
+  TensorContainer<xpu, 1, bool> held_;
   TensorContainer<xpu, 2> fetched_, grad_;
 };
 
