@@ -7,6 +7,8 @@ CXXFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Werror
 SANITIZERS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 LINT_TOOLS := $(BUILD)/lint/bin
+# The peer of one CPU benchmark, where it is installed.
+ABSL_LIBS = $(shell pkg-config --libs-only-l absl_flat_hash_map 2>/dev/null)
 
 # Goals run one after another, so `make setup test` works; each then compiles on every core.
 BUILD_ALL = $(MAKE) --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -15,19 +17,23 @@ BUILD_ALL = $(MAKE) --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$
 WAY := $(if $(NVCC),gpu,cpu)
 COMPILE_cpu = $(CXX) $(MSHADOW_CXXFLAGS) $(CXXFLAGS) $(WARNINGS)
 COMPILE_asan = $(COMPILE_cpu) $(SANITIZERS)
+COMPILE_tsan = $(COMPILE_cpu) -O1 -g1 -fsanitize=thread
 COMPILE_gpu = $(NVCC) $(MSHADOW_NVCCFLAGS) -x cu -Werror=all-warnings \
   $(addprefix -Xcompiler=,$(CXXFLAGS) $(WARNINGS))
 LINK_cpu = $(CXX) $(MSHADOW_LDFLAGS)
 LINK_asan = $(LINK_cpu) $(SANITIZERS)
+LINK_tsan = $(CXX) -fsanitize=thread
 LINK_gpu = $(NVCC) $(MSHADOW_NVCC_LDFLAGS)
 
 SOURCES := $(shell find mshadow_kv guide test -name '*.h' -o -name '*.cuh' -o -name '*.cc' -o -name '*.cu')
 TRAINER := $(filter guide/recommender/%.cc,$(SOURCES))
-DEVICE_TESTS := $(filter-out test/guide/%,$(filter %_test.cc,$(SOURCES)))
-HOST_TESTS := $(filter test/guide/%_test.cc,$(SOURCES)) $(filter-out %/main.cc,$(TRAINER))
+TESTS_gpu := $(filter-out test/guide/%,$(filter %_test.cc,$(SOURCES)))
+TESTS_cpu := $(filter %_test.cc,$(SOURCES)) $(filter-out %/main.cc,$(TRAINER))
+TESTS_asan := $(TESTS_cpu)
+TESTS_tsan := $(filter test/table/%,$(TESTS_cpu)) test/build/plain_openmp.cc
 BENCHMARKS := $(filter test/bench/%.cc $(if $(NVCC),test/bench/%.cu),$(SOURCES))
 
-.PHONY: help setup setup-dev run test test-sanitize bench lint format doc clean announce
+.PHONY: help setup setup-dev run tables test test-sanitize bench lint format doc clean announce
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  \1\t\2/p' Makefile | expand -t 18
@@ -45,16 +51,22 @@ run: announce ## Train the recommender: make run [DATA=file] [ARGS='--help']
 	@$(BUILD_ALL) $(BUILD)/$(WAY)/recommender
 	@$(BUILD)/$(WAY)/recommender $${RATINGS_FILE:+--data="$$RATINGS_FILE"} $(ARGS)
 
+tables: announce ## Run the guide's example of each table
+	@$(BUILD_ALL) $(BUILD)/$(WAY)/tables
+	@$(BUILD)/$(WAY)/tables
+
 test: announce ## Run the suites; GPU tests are skipped without a GPU
-	@$(BUILD_ALL) $(sort $(BUILD)/cpu/tests $(BUILD)/$(WAY)/tests) $(BUILD)/$(WAY)/recommender
+	@$(BUILD_ALL) $(addprefix $(BUILD)/,$(WAY)/tests $(WAY)/recommender $(WAY)/tables cpu/tests)
 	$(BUILD)/cpu/tests --gtest_brief=1 $(ARGS)
 	$(if $(NVCC),$(BUILD)/gpu/tests --gtest_brief=1 $(ARGS))
 	test/guide/cli_test.sh $(BUILD)/$(WAY)/recommender
+	test/guide/tables_test.sh $(BUILD)/$(WAY)/tables
 	CXX='$(CXX)' NVCC='$(NVCC)' test/build/clients_test.sh
 
-test-sanitize: ## Run the CPU suite under ASan and UBSan
-	@$(BUILD_ALL) $(BUILD)/asan/tests
+test-sanitize: ## Run the CPU suite under ASan and UBSan, and the tables' under TSan
+	@$(BUILD_ALL) $(BUILD)/asan/tests $(BUILD)/tsan/tests
 	$(BUILD)/asan/tests --gtest_brief=1 $(ARGS)
+	$(BUILD)/tsan/tests --gtest_brief=1 $(ARGS)
 
 bench: announce ## Time ours beside the peers: make bench [ARGS=--benchmark_filter=Sort]
 	@$(BUILD_ALL) $(BUILD)/$(WAY)/benchmarks
@@ -85,6 +97,11 @@ announce:
 tidy/%.cc:
 	$(LINT_TOOLS)/clang-tidy --quiet $*.cc -- -std=c++17 -I.
 
+CUDA_ROOT = $(abspath $(dir $(realpath $(NVCC)))..)
+tidy/%.cu:
+	$(if $(NVCC),$(LINT_TOOLS)/clang-tidy --quiet $*.cu -- -std=c++17 -I. --cuda-host-only \
+	  --cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl)
+
 objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
 
 define RULES
@@ -93,11 +110,13 @@ $(BUILD)/$(1)/%.o: %
 	@$$(COMPILE_$(1)) -MMD -MP -MF $$@.d -c $$< -o $$@
 $(BUILD)/$(1)/recommender: $(call objects,$(1),$(TRAINER))
 	@$$(LINK_$(1)) $$^ -o $$@
-$(BUILD)/$(1)/tests: $(call objects,$(1),$(DEVICE_TESTS) $(if $(filter gpu,$(1)),,$(HOST_TESTS)))
+$(BUILD)/$(1)/tables: $(call objects,$(1),guide/tables.cc)
+	@$$(LINK_$(1)) $$^ -o $$@
+$(BUILD)/$(1)/tests: $(call objects,$(1),$(TESTS_$(1)))
 	@$$(LINK_$(1)) $$^ -lgmock -lgtest_main -lgtest -o $$@
 $(BUILD)/$(1)/benchmarks: $(call objects,$(1),$(BENCHMARKS))
-	@$$(LINK_$(1)) $$^ -lbenchmark -o $$@
+	@$$(LINK_$(1)) $$^ -lbenchmark $$(ABSL_LIBS) -o $$@
 endef
-$(foreach way,cpu asan gpu,$(eval $(call RULES,$(way))))
+$(foreach way,cpu asan tsan gpu,$(eval $(call RULES,$(way))))
 -include $(shell find $(BUILD) -name '*.o.d' 2>/dev/null)
 

@@ -3,7 +3,8 @@
 # there, at versions that agree on every machine, and installs Doxygen.
 set -euo pipefail
 
-packages=(g++ make cmake python3 libgtest-dev libgmock-dev libbenchmark-dev libcli11-dev)
+packages=(g++ make cmake python3 libgtest-dev libgmock-dev libbenchmark-dev libcli11-dev
+  libabsl-dev pkg-config)
 [ $# -eq 0 ] || packages+=(doxygen python3-venv)
 
 missing=()

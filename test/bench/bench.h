@@ -4,6 +4,7 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <functional>
 #include <map>
@@ -53,19 +54,47 @@ inline void Register(const std::string& name, Target target,
       ->Unit(benchmark::kMicrosecond);
 }
 
-/// The median of `sample()`, after warm-up.
-inline double Median(const std::function<double()>& sample) {
+using Summary = double (*)(std::vector<double>);
+
+inline double Median(std::vector<double> samples) {
+  std::sort(samples.begin(), samples.end());
+  return samples[samples.size() / 2];
+}
+
+inline double Mean(std::vector<double> samples) {
+  return std::accumulate(samples.begin(), samples.end(), 0.0) / static_cast<double>(samples.size());
+}
+
+/// Results of `sample()`, after warm-up.
+inline std::vector<double> Repeat(const std::function<double()>& sample) {
   constexpr int kWarmUp = 2, kSamples = 11;
   for (int i = 0; i < kWarmUp; ++i) sample();
   std::vector<double> samples(kSamples);
   std::generate(samples.begin(), samples.end(), sample);
-  std::sort(samples.begin(), samples.end());
-  return samples[kSamples / 2];
+  return samples;
+}
+
+/// The median microseconds of `work` by the host's clock, with `prepare` before each run.
+inline double HostTime(const std::function<void()>& work, const std::function<void()>& prepare) {
+  return Median(Repeat([&] {
+    prepare();
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+        .count();
+  }));
 }
 
 /// Data is a hash of its position, so that the device makes it and the host can check it.
 struct Hash {
   MSHADOW_XINLINE static int64_t Map(int64_t i) { return static_cast<int64_t>(detail::Mix(1, i)); }
+};
+
+/// Random bits as a number below `n`.
+struct Below {
+  MSHADOW_XINLINE static int64_t Map(int64_t bits, int64_t n) {
+    return static_cast<uint64_t>(bits) % n;
+  }
 };
 
 /// Element `i` of the data, in [-1, 1).

@@ -1,21 +1,13 @@
-#include <chrono>
+#if __has_include(<absl/container/flat_hash_map.h>)
+#include <absl/container/flat_hash_map.h>
+#endif
 
+#include "mshadow_kv/hash_table.h"
 #include "mshadow_kv/sort.h"
 #include "test/bench/bench.h"
 
 namespace bench {
 namespace {
-
-/// The median microseconds of `work`, with `prepare` before each run.
-double HostTime(const std::function<void()>& work, const std::function<void()>& prepare) {
-  return Median([&] {
-    prepare();
-    const auto start = std::chrono::steady_clock::now();
-    work();
-    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
-        .count();
-  });
-}
 
 /// `measure()` with OpenMP held to one thread.
 double OnOneThread(const std::function<double()>& measure) {
@@ -63,7 +55,46 @@ Times SortPairs() {
           {"goal", peer / 8}};
 }
 
+Times Find() {
+  constexpr int32_t kKeys = 1 << 24, kBatch = 1 << 20, kDim = 16;
+  kv::TableOptions options;
+  options.dim = kDim;
+  kv::HashTable<cpu, int64_t> table(options);
+  table.Reserve(kKeys);
+  TensorContainer<cpu, 1, int64_t> numbers(Shape1(kBatch)), keys(numbers);
+  TensorContainer<cpu, 2> out(Shape2(kBatch, kDim));
+  for (int64_t first = 0; first < kKeys; first += kBatch) {
+    keys = F<Hash>(range<int64_t>(first, first + kBatch));
+    table.Insert(keys, out = NoiseFrom<float>(first * kDim, out.shape_));
+  }
+  int64_t drawn = 0;
+  const auto time = [&](const std::function<void()>& find) {
+    const double taken = HostTime(find, [&] {
+      drawn -= kBatch;
+      keys = F<Hash>(numbers =
+                         F<Below>(F<Hash>(range<int64_t>(drawn, drawn + kBatch)), int64_t{kKeys}));
+    });
+    for (const int64_t i : Samples(kBatch)) Check(out[i][1] == Noise(numbers[i] * kDim + 1));
+    return taken;
+  };
+  const auto ours = [&] { return time([&] { table.Find(keys, out); }); };
+  Times times = {{"ours", OnOneThread(ours)}, {"all_cores", ours()}};
+#if __has_include(<absl/container/flat_hash_map.h>)
+  TensorContainer<cpu, 2> rows(Shape2(kKeys, kDim));
+  rows = NoiseFrom<float>(0, rows.shape_);
+  absl::flat_hash_map<int64_t, int32_t> map(kKeys);
+  for (int32_t i = 0; i < kKeys; ++i) map[Hash::Map(i)] = i;
+  const double peer = time([&] {
+    for (int32_t i = 0; i < kBatch; ++i)
+      std::copy_n(rows[map.at(keys[i])].dptr_, kDim, out[i].dptr_);
+  });
+  times.insert({{"absl", peer}, {"must", peer / 1.3}, {"goal", peer / 2.5}});
+#endif
+  return times;
+}
+
 [[maybe_unused]] const bool kRegistered = [] {
+  Register("cpu/HashTable/Find/1048576/16", {}, Find);
   Register("cpu/SortByKey/4194304", {}, SortPairs);
   return true;
 }();

@@ -13,12 +13,13 @@ __global__ void ReadAll(float4* data) {
 
 }  // namespace
 
-double Time(const std::function<void()>& work, const std::function<void()>& prepare) {
+double Time(const std::function<void()>& work, const std::function<void()>& prepare,
+            Summary summary) {
   static const auto* const flush = new auto(Noisy<float>(Shape1(kFlushFloats)));
   cudaEvent_t start = nullptr, stop = nullptr;
   cudaEventCreate(&start);
   cudaEventCreate(&stop);
-  const double median = Median([&] {
+  const auto samples = Repeat([&] {
     prepare();
     ReadAll<<<kFlushFloats / 4 / 512, 512>>>(reinterpret_cast<float4*>(flush->dptr_));
     cudaEventRecord(start);
@@ -31,7 +32,7 @@ double Time(const std::function<void()>& work, const std::function<void()>& prep
   });
   cudaEventDestroy(start);
   cudaEventDestroy(stop);
-  return median;
+  return summary(samples);
 }
 
 }  // namespace bench

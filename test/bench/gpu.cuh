@@ -38,6 +38,8 @@ std::vector<T> Download(const Tensor<gpu, dim, T>& tensor) {
 
 /// The median microseconds of `work`, between CUDA events. Before each run `prepare` runs, and then
 /// 512 MiB are read, which empties the L2 cache and hides the host's cost of launching.
-double Time(const std::function<void()>& work, const std::function<void()>& prepare = [] {});
+double Time(
+    const std::function<void()>& work, const std::function<void()>& prepare = [] {},
+    Summary summary = Median);
 
 }  // namespace bench

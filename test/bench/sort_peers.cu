@@ -4,6 +4,7 @@
 #include <thrust/sort.h>
 
 #include <cub/device/device_radix_sort.cuh>
+#include <cub/device/device_reduce.cuh>
 #include <cub/device/device_segmented_radix_sort.cuh>
 #include <cub/device/device_segmented_sort.cuh>
 
@@ -71,5 +72,29 @@ double ThrustSort(const Tensor<gpu, 1>& keys) {
         values = range<int32_t>(0, keys.size(0));
       });
 }
+
+template <typename T>
+double CubReduceByKey(const Tensor<gpu, 1, T>& keys, const Tensor<gpu, 1, T>& values) {
+  const int n = static_cast<int>(keys.size(0));
+  const auto between = Empty<T>(Shape2(2, n)), out = Empty<T>(Shape2(2, n)),
+             count = Empty<T>(Shape2(1, 1));
+  size_t sort_bytes = 0, sum_bytes = 0;
+  const auto run = [&](void* scratch) {
+    detail::CheckCuda(
+        cub::DeviceRadixSort::SortPairs(scratch, sort_bytes, keys.dptr_, between[0].dptr_,
+                                        values.dptr_, between[1].dptr_, n),
+        "CUB");
+    detail::CheckCuda(cub::DeviceReduce::ReduceByKey(scratch, sum_bytes, between[0].dptr_,
+                                                     out[0].dptr_, between[1].dptr_, out[1].dptr_,
+                                                     count.dptr_, cuda::std::plus<T>(), n),
+                      "CUB");
+  };
+  run(nullptr);
+  const auto scratch = Empty<uint8_t>(Shape1(std::max(sort_bytes, sum_bytes)));
+  return Time([&] { run(scratch.dptr_); });
+}
+
+template double CubReduceByKey(const Tensor<gpu, 1, int32_t>&, const Tensor<gpu, 1, int32_t>&);
+template double CubReduceByKey(const Tensor<gpu, 1, int64_t>&, const Tensor<gpu, 1, int64_t>&);
 
 }  // namespace bench

@@ -1,4 +1,5 @@
-// CUB and Thrust on the sorting rows. They compile slowly, so they have a file of their own.
+// CUB and Thrust on the sorting and reducing rows. They compile slowly, so they have a file of
+// their own.
 #pragma once
 
 #include "test/bench/gpu.cuh"
@@ -14,5 +15,9 @@ double CubSegmentedSort(const Tensor<gpu, 1>& keys, const Tensor<gpu, 1, int32_t
 
 /// Times `thrust::stable_sort_by_key` on a copy of `keys`.
 double ThrustSort(const Tensor<gpu, 1>& keys);
+
+/// Times a sort of the pairs, and then a sum of each run of equal keys.
+template <typename T>
+double CubReduceByKey(const Tensor<gpu, 1, T>& keys, const Tensor<gpu, 1, T>& values);
 
 }  // namespace bench

@@ -24,6 +24,7 @@ tail -n 1 <<<"$first" | grep -qE '^test RMSE [0-9.]+$' || fail "the last line is
 [ "$first" = "$(errors)" ] || fail "two runs with one seed differ"
 [ "$first" != "$(errors --seed 2)" ] || fail "--seed changes nothing"
 [ "$first" != "$(errors --optimizer sgd)" ] || fail "--optimizer changes nothing"
+grep -qF 'learned 20 users and 20 items' <<<"$(errors --max-size 20)" || fail "--max-size is no limit"
 grep -qF -- --bias-l2 <<<"$("$trainer" --help)" || fail "--help lacks a flag"
 
 printf 'user,item,rating\n1,2,3\n1,2\n' >"$work/short row.csv"
