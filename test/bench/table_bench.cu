@@ -140,9 +140,9 @@ Times Evict(Resident& r) {
   Check(r.table.size() == kResident && r.table.stats().evicted == 0);
   Batch gone(kBatch, r.rows.size(1));
   const auto count = Empty<int64_t>(Shape1(1));
-  const double time = TimeInsert(
-      r, {{}, {}, returns_rows ? Table::Entries{gone.keys, count, gone.rows} : Table::Entries{}},
-      Mean);
+  Table::Extras extras;
+  if (returns_rows) extras.evicted = {gone.keys, count, gone.rows};
+  const double time = TimeInsert(r, extras, Mean);
   const kv::TableStats stats = r.table.stats();
   Check(stats.size == kResident && static_cast<int64_t>(stats.evicted) == r.next - kResident);
   if (returns_rows) {

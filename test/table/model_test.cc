@@ -197,6 +197,12 @@ TYPED_TEST(TableModel, Growing) {
   for (const index_t dim : {1, 16, 65}) this->Run(Options(dim), 60, 1500, 4000);
 }
 
+// Batches long enough for the CPU's loops to take several threads.
+TYPED_TEST(TableModel, LongBatches) {
+  this->Run(Options(2), 20, 20000, 30000);
+  this->Run(Options(2, 12000, kv::Eviction::kLfu), 20, 20000, 60000, false);
+}
+
 TYPED_TEST(TableModel, TinyAndFull) {
   for (const kv::Eviction policy : kPolicies) {
     for (const int64_t max_size : {1, 7, 50})
