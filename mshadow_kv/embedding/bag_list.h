@@ -66,6 +66,9 @@ struct CountPadding {
 /// The forward pass: a bag is a run, and its terms are rows of the table.
 template <typename View, typename Term>
 struct BagList : View {
+  /// Two pieces' worth, as finding the bags costs more than finding a sorted list's runs.
+  static constexpr int kItemsPerGroup = 64;
+
   RowResolver resolve;
   uint32_t* arrivals;  ///< Null if no bag is longer than a piece.
 

@@ -46,6 +46,9 @@ __device__ inline uint32_t RunExtent(const uint32_t* from, int direction, uint32
 /// `TermOf` turns a position into its term. The runs of `padding`, and of no row, are left out.
 template <typename TermOf>
 struct SortedList : SortedBatch {
+  /// A piece's worth. Larger tiles leave a longer tail, and smaller ones spend more on their runs.
+  static constexpr int kItemsPerGroup = 32;
+
   TermOf term_of;
   uint32_t padding;
 

@@ -2,7 +2,8 @@
 /// The segment sum behind gradients, optimizers and bags.
 ///
 /// A *list* has `size` items. `term(i)` says which source row item `i` adds, and `Pieces(...)`
-/// finds the pieces that begin in a span of items: once for a CPU thread, and once for a GPU block.
+/// finds the pieces that begin in a span of items: once for a CPU thread, and once for a GPU block,
+/// whose tile has `kItemsPerGroup` items for each group of lanes.
 #pragma once
 
 #include "../exec/threads.h"
@@ -41,12 +42,9 @@ void RunSums(const Call<cpu>& /*call*/, const List& list, const RunSummer<n, Src
 #if MSHADOW_CUDA_KERNELS
 struct SumTuning {
   /// With 64 registers a thread, enough loads are in flight to fill the memory's pipeline.
-  static constexpr int kThreads = 256, kBlocksEach = 4;
-  /// A piece's worth for each group of lanes. Larger tiles leave a longer tail, and smaller ones
-  /// spend more on finding their runs.
-  static constexpr int kItemsPerGroup = 32;
+  static constexpr int kThreads = 128, kBlocksEach = 8;
   /// Bounds the shared memory of narrow rows, which have many groups.
-  static constexpr int kLargestTile = 1024;
+  static constexpr int kLargestTile = 512;
 };
 
 /// A block lists the pieces that begin in its tile of items, then its groups of lanes share them.
@@ -95,7 +93,7 @@ void RunSums(const Call<gpu>& call, const List& list, const RunSummer<n, Src, Si
   const int64_t spread =
       CeilDiv(list.size, int64_t{Multiprocessors(call)} * SumTuning::kBlocksEach);
   const int tile = static_cast<int>(Min<int64_t>(
-      Min(groups * SumTuning::kItemsPerGroup, SumTuning::kLargestTile), RoundUp(spread, groups)));
+      Min(groups * List::kItemsPerGroup, SumTuning::kLargestTile), RoundUp(spread, groups)));
   const size_t shared_bytes = tile * (sizeof(Piece) + sizeof(uint32_t)) +
                               (tile + kPieceTerms) * sizeof(decltype(list.term(0)));
   Launch(call, SumRunsKernel<n, List, Src, Sink>,
