@@ -49,13 +49,14 @@ MSHADOW_XINLINE Count HomeOf(Word hash, Count count) {
   return static_cast<Count>(MulHigh(uint64_t{hash} << (64 - 8 * sizeof(Word)), count));
 }
 
-/// Visits places from the home of `hash` on, each at most once, until `done(place)`.
+/// Visits places from the home of `hash` on, each at most once, until `done(place)`. They are
+/// `step` apart, which is at most `count`.
 template <typename Word, typename Count, typename Visit>
-MSHADOW_XINLINE void Probe(Word hash, Count count, const Visit& done) {
+MSHADOW_XINLINE void Probe(Word hash, Count count, const Visit& done, Given<Count> step = 1) {
   const Count home = HomeOf(hash, count);
   MSHADOW_ROLLED
   for (Count at = home; !done(at);) {
-    at = at + 1 == count ? 0 : at + 1;
+    at += at < count - step ? step : step - count;
     if (at == home) return;
   }
 }

@@ -22,7 +22,8 @@ class GpuTeam {
 
   template <typename Body>
   __device__ void ForEach(int64_t n, const Body& body) const {
-    for (int64_t i = GlobalThread(); i < n; i += int64_t{gridDim.x} * kThreads) body(i);
+    const WarpSpan span = Interleaved(n);
+    for (int64_t i = span.begin + Lane(); i < n; i += span.step) body(i);
     SyncGrid();
   }
 
@@ -70,9 +71,7 @@ class GpuTeam {
     int64_t total = 0;
     for (int64_t first = 0; first < n; first += sweep) {
       const WarpSpan span = SpanOf(first, Min(sweep, n - first));
-      uint32_t results = 0;
-      TestSpan<in_flight>(span, test,
-                          [&](int round, bool passed) { results |= uint32_t{passed} << round; });
+      uint32_t results = TestBits<in_flight>(span, test);
       const PrefixSum in_block = BlockPrefixSum(__popc(results));
       const PrefixSum blocks = BlockPrefixSum(Exchange(in_block.total));
       __shared__ uint32_t lower_blocks;
@@ -90,6 +89,23 @@ class GpuTeam {
     return total;
   }
 
+  template <int in_flight = 1, typename Test, typename Put>
+  __device__ int64_t Collect(int64_t n, const Test& test, const Put& put) {
+    uint32_t* count = NextWords();
+    Once([&] { *count = 0; });
+    SyncGrid();
+    constexpr int64_t kTile = in_flight * kThreads;
+    for (int64_t first = blockIdx.x * kTile; first < n; first += gridDim.x * kTile) {
+      const int64_t begin = first + Warp() * in_flight * kWarpSize;
+      const uint32_t results =
+          TestBits<in_flight>({begin, Min(n, begin + in_flight * kWarpSize)}, test);
+      BlockAppend(count, results, in_flight,
+                  [&](int round, uint32_t j) { put(begin + round * kWarpSize + Lane(), j); });
+    }
+    SyncGrid();
+    return AtomicLoad(count);
+  }
+
  private:
   struct WarpSpan {
     int64_t begin, end;
@@ -98,15 +114,20 @@ class GpuTeam {
 
   /// This warp's share of `n` items, such that the grid works through them in order.
   __device__ static WarpSpan Interleaved(int64_t n) {
-    return {GlobalThread() - Lane(), n, gridDim.x * kThreads};
+    return {(Warp() * gridDim.x + blockIdx.x) * kWarpSize, n, gridDim.x * kThreads};
   }
 
   /// This warp's stretch of `n` items from `first`.
   __device__ static WarpSpan SpanOf(int64_t first, int64_t n) {
-    const uint32_t rounds =
-        (static_cast<uint32_t>(CeilDiv(n, kThreads)) + gridDim.x - 1) / gridDim.x;
-    const int64_t begin = GlobalThread() / kWarpSize * rounds * kWarpSize;
-    return {first + begin, first + Min(n, begin + int64_t{rounds} * kWarpSize)};
+    const uint32_t block_rounds =
+        (static_cast<uint32_t>(CeilDiv(n, kWarpSize)) + gridDim.x - 1) / gridDim.x;
+    const auto rounds = static_cast<uint32_t>(CeilDiv(block_rounds, kThreads / kWarpSize));
+    const auto start_of = [&](uint32_t warp) {
+      return first +
+             Min<int64_t>(
+                 n, (blockIdx.x * block_rounds + Min(block_rounds, warp * rounds)) * kWarpSize);
+    };
+    return {start_of(Warp()), start_of(Warp() + 1)};
   }
 
   /// Tests the span an item a lane at a time, and calls `visit(round, result)`; 0 past the end.
@@ -126,11 +147,24 @@ class GpuTeam {
     }
   }
 
+  /// A bit for each of the span's rounds, of which there are 32 at most.
+  template <int in_flight, typename Test>
+  __device__ static uint32_t TestBits(WarpSpan span, const Test& test) {
+    uint32_t results = 0;
+    TestSpan<in_flight>(span, test,
+                        [&](int round, bool passed) { results |= uint32_t{passed} << round; });
+    return results;
+  }
+
+  /// The halves alternate, because a slow block may still be reading the last words.
+  __device__ uint32_t* NextWords() {
+    odd_ = !odd_;
+    return counts_ + (odd_ ? gridDim.x : 0);
+  }
+
   /// Takes a word from each block, and gives thread t that of block t, or 0.
   __device__ uint32_t Exchange(uint32_t word) {
-    // The halves alternate, because a slow block may still be reading the last words.
-    odd_ = !odd_;
-    uint32_t* words = counts_ + (odd_ ? gridDim.x : 0);
+    uint32_t* words = NextWords();
     if (threadIdx.x == 0) words[blockIdx.x] = word;
     SyncGrid();
     return threadIdx.x < gridDim.x ? words[threadIdx.x] : 0;
@@ -152,7 +186,13 @@ void RunTeam(Call<gpu>& call, int64_t width, const Program& program) {
   // One thread reads each block's count.
   const int resident =
       Min(GpuTeam::kThreads, ResidentBlocks(call, TeamKernel<Program>, GpuTeam::kThreads));
-  const int64_t blocks = Min<int64_t>(resident, Max<int64_t>(1, CeilDiv(width, GpuTeam::kThreads)));
+  // One block needs no barrier across the grid. More spread out, as scattered accesses queue up
+  // within a multiprocessor.
+  const int64_t spread = Min<int64_t>(Multiprocessors(call), CeilDiv(width, GpuTeam::kThreads / 4));
+  const int64_t blocks =
+      width <= GpuTeam::kThreads
+          ? 1
+          : Min<int64_t>(resident, Max(spread, CeilDiv(width, GpuTeam::kThreads)));
   // Given back at once, so that a call's second program cannot run out of memory.
   const ScratchScope::Frame frame(call);
   LaunchTogether(call, TeamKernel<Program>, {blocks, GpuTeam::kThreads}, program,

@@ -29,11 +29,10 @@ class BatchSet {
         size_(SlotsFor(n)),
         counting_(counting) {}
 
-  /// The same memory as a set to which just `count` of `keys` are added.
-  MSHADOW_XINLINE BatchSet For(int64_t count, const Key* keys = nullptr) const {
+  /// The same memory as a set to which just `count` positions are added.
+  MSHADOW_XINLINE BatchSet For(int64_t count) const {
     BatchSet part = *this;
     part.size_ = SlotsFor(count);
-    if (keys != nullptr) part.keys_ = keys;
     return part;
   }
 

@@ -2,9 +2,9 @@
 /// Combine() on the GPU, in a table that takes all of a multiprocessor's shared memory.
 #pragma once
 
-#include "../sort/radix_streaming.cuh"
 #include "combine.h"
 #include "combine_plan.cuh"
+#include "group_tags.cuh"
 
 namespace mshadow::detail {
 
@@ -12,26 +12,13 @@ struct CombineTuning {
   static constexpr int kThreads = 1024;
   /// Pairs that a thread loads ahead; together they fill the memory's pipeline.
   static constexpr int kItems = 4;
-  /// In a table 70% full, about one key in a thousand is further from its home.
-  static constexpr uint32_t kReach = 32;
+  /// In a table 70% full, one key in ten thousand needs more probes.
+  static constexpr uint32_t kReach = 20;
   /// From this many lanes with one key, five shuffles beat their taking turns.
   static constexpr int kCrowd = 6;
   /// Left for the kernel's own variables.
   static constexpr int kStaticBytes = 1024;
 };
-
-/// The input of a grouping.
-template <typename Key, typename Value>
-struct Untagged : Pairs<Key, Value> {};
-
-template <typename Key, typename Value, int n>
-__device__ Packet<BitsOf<Key>, n> Decode(const Untagged<Key, Value>& /*input*/,
-                                         const Packet<Key, n>& keys, int /*count*/) {
-  Packet<BitsOf<Key>, n> tags;
-  MSHADOW_UNROLL
-  for (int k = 0; k < n; ++k) tags[k] = TagOf(keys[k]);
-  return tags;
-}
 
 template <typename Reducer, typename Key, typename Value>
 struct Combiner {
@@ -48,7 +35,7 @@ struct Combiner {
 
   __device__ void Run() const {
     const CombinePlan chosen = *plan;
-    const bool tagged = chosen.GroupMask() != 0;
+    const bool tagged = chosen.group_bytes > 0;
     for (uint32_t slot = threadIdx.x; slot < slots; slot += kThreads) Free(slot);
     for (uint32_t span = blockIdx.x; span < chosen.spans; span += gridDim.x) {
       const Cut begin = cuts[span], end = cuts[span + 1];
@@ -83,10 +70,12 @@ struct Combiner {
                          const Table& table) const {
     const auto load = [&](uint32_t first) {
       Batch batch{};
+      const auto own = pairs.From(int64_t{first} + threadIdx.x);
       MSHADOW_UNROLL
       for (int k = 0; k < kItems; ++k) {
-        const uint32_t i = first + k * kThreads + threadIdx.x;
-        if (i < n) batch.words[k] = pairs.keys[i], batch.values[k] = pairs.values[i];
+        if (first + k * kThreads + threadIdx.x >= n) continue;
+        batch.words[k] = own.keys[k * kThreads];
+        batch.values[k] = own.values[k * kThreads];
       }
       return batch;
     };
@@ -94,15 +83,22 @@ struct Combiner {
     for (uint32_t first = 0; first + Warp() * kWarpSize < n; first += kItems * kThreads) {
       Batch batch = next;
       next = load(first + kItems * kThreads);
+      if (!tagged) {
+        MSHADOW_UNROLL
+        for (Word& word : batch.words) word = TagOf(word);
+      }
       uint32_t spilled = 0;
       MSHADOW_UNROLL
       for (int k = 0; k < kItems; ++k) {
-        Word& tag = batch.words[k];
-        if (!tagged) tag = TagOf(tag);
-        if (CombineInWarp(first + k * kThreads + threadIdx.x < n, tag, &batch.values[k]) &&
-            FoldInto<Reducer>(table, tag, batch.values[k]) == Folded::kNowhere) {
-          spilled |= 1U << k;
-        }
+        bool has_pair = first + k * kThreads + threadIdx.x < n;
+        // Lanes that have their own copies do not queue for a hot key.
+        if (table.stride < CombineTuning::kCrowd)
+          has_pair = CombineInWarp(has_pair, batch.words[k], &batch.values[k]);
+        uint32_t place = 0;
+        const bool placed = has_pair && Claim(table, batch.words[k], &place) != Folded::kNowhere;
+        __syncwarp();  // Or lanes go on in as many groups as they have lengths of probe.
+        if (placed) AtomicFold<Reducer>(table.Total(place), batch.values[k]);
+        spilled |= uint32_t{has_pair && !placed} << k;
       }
       WarpAppend(&rest.counts->left, spilled, kItems, [&](int k, uint32_t place) {
         rest.pairs.Put(place, batch.words[k], batch.values[k]);
@@ -195,17 +191,8 @@ Leftovers<BitsOf<Key>, Value> Combine(Call<gpu>& call, const Key* keys, const Va
     const auto as_bits = [](const Pairs<Word, Value>& pairs) {
       return Pairs<Word, Bits>{pairs.keys, reinterpret_cast<Bits*>(pairs.values)};
     };
-    using Job = SortJob<Word, Bits, Untagged<Word, Bits>>;
-    for (const int bits : {8, 16}) {
-      StreamingSort(call,
-                    Job{{as_bits(input)},
-                        as_bits(grouped),
-                        n,
-                        KeyOrder<Word>(),
-                        bits,
-                        bits == 8 ? &plan->by_one_byte : &plan->by_two_bytes},
-                    as_bits(rest.pairs));
-    }
+    GroupTags<Word, Bits>(call, {as_bits(input), as_bits(rest.pairs), as_bits(grouped),
+                                 static_cast<uint32_t>(n), &plan->group_bytes});
   }
   Cut* cuts = call.Scratch<Cut>(size.MostSpans() + 1);
   ForEach(call, size.MostSpans() + 1, FindCuts<Word>{plan, grouped.keys, n, cuts});

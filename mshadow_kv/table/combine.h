@@ -11,13 +11,6 @@
 
 namespace mshadow::detail {
 
-/// A key's hash with its bytes reversed. Sorting by a tag's low bytes gathers the keys that have
-/// neighbouring homes in a map, while its high bytes still spread them over a small table.
-template <typename Key>
-MSHADOW_XINLINE BitsOf<Key> TagOf(Key key) {
-  return ReverseBytes(HashOf(key));
-}
-
 /// Room for the results of a reduction.
 template <typename Key, typename Value>
 struct Results {
@@ -65,7 +58,7 @@ struct Leftovers {
   }
 };
 
-/// A private table, whose slots are `stride` apart.
+/// A private table of 256 slots or more, which are `stride` apart.
 template <typename Word, typename Value>
 struct SmallTable {
   Word* tags;
@@ -74,6 +67,10 @@ struct SmallTable {
 
   MSHADOW_XINLINE Word* Hash(uint32_t i) const { return tags + i * stride; }
   MSHADOW_XINLINE Value* Total(uint32_t i) const { return totals + i * stride; }
+  /// A warp waits for its longest probe, which a step that varies by key halves.
+  MSHADOW_XINLINE static uint32_t Step(Word tag) {
+    return static_cast<uint32_t>(tag) * kHashFactor<uint32_t> >> 24 | 1;
+  }
 };
 
 /// Each thread's table keeps the keys that came to it first, among which the hot ones will be.

@@ -9,13 +9,10 @@
 namespace mshadow::detail {
 
 struct CombinePlan {
-  uint32_t by_one_byte, by_two_bytes;  ///< The SortJob::needed of each grouping; one at most.
-  uint32_t tile;                       ///< About a span's length.
+  int group_bytes;  ///< How many bytes of a tag name its group; 0 if the pairs are not grouped.
+  uint32_t tile;    ///< About a span's length.
   uint32_t spans;
   uint32_t copies;  ///< Of a block's table; more spare few keys the conflicts between lanes.
-
-  /// The bits of a tag that name its group; 0 if the pairs are not grouped.
-  __device__ uint32_t GroupMask() const { return by_two_bytes ? 0xffffU : by_one_byte ? 0xffU : 0; }
 };
 
 /// Where a span begins, and whether no key is on both sides of that.
@@ -25,8 +22,8 @@ struct alignas(8) Cut {
 
 /// What a plan depends on that the host knows.
 struct CombineSize {
-  /// Where each block gets several spans, they even out its share.
-  static constexpr int kSpansEach = 4;
+  /// On an H100, a span is then one of the 256 groups of a byte.
+  static constexpr int kSpansEach = 2;
 
   int64_t n;
   int blocks;
@@ -54,7 +51,7 @@ struct PlanCombine {
   __device__ void operator()(GpuTeam& team) const {
     const float distinct = Estimate(team), slots = static_cast<float>(size.slots);
     team.Once([&] {
-      CombinePlan chosen{0, 0, 0, 0, 1};
+      CombinePlan chosen{0, 0, 0, 1};
       int64_t tile = CeilDiv(size.n, size.blocks);
       // Long probes still cost less than a grouping pass, up to these loads.
       if (distinct <= 0.8F * slots || !size.MayGroup()) {
@@ -62,10 +59,10 @@ struct PlanCombine {
         while (chosen.copies < 128 / sizeof(Key) && 16 * chosen.copies * distinct <= slots)
           chosen.copies *= 2;
       } else if (distinct <= 0.4F * slots * kByteValues) {
-        chosen.by_one_byte = 1;
+        chosen.group_bytes = 1;
         tile = CeilDiv(tile, CombineSize::kSpansEach);
       } else {
-        chosen.by_two_bytes = 3;
+        chosen.group_bytes = 2;
         tile = size.ShortTile();
       }
       chosen.tile = tile;
@@ -94,7 +91,7 @@ struct PlanCombine {
   }
 };
 
-/// Moves the start of each tile on to the next group, unless the tile has none.
+/// Moves the start of each tile on to the next group, unless that is well past the tile.
 template <typename Word>
 struct FindCuts {
   const CombinePlan* plan;
@@ -103,11 +100,11 @@ struct FindCuts {
   Cut* cuts;
 
   __device__ void operator()(int64_t span) const {
-    const uint32_t mask = plan->GroupMask();
+    const uint32_t mask = (1U << 8 * plan->group_bytes) - 1;
     int64_t at = Min(n, span * plan->tile);
     bool clean = mask != 0;
     if (clean && 0 < at && at < n) {
-      const int64_t end = Min(n, at + plan->tile);
+      const int64_t end = Min(n, at + plan->tile + plan->tile / 4);
       const Word before = tags[at - 1];
       const int64_t next =
           FirstReached(at, end, [&](int64_t i) { return ((tags[i] ^ before) & mask) != 0; });

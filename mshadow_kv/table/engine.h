@@ -145,9 +145,9 @@ class TableEngine : public TableStore<Device, Key, DType> {
     if (out.rows == 0) return;
     const SortedBatch batch = SortRows(call, rows, out.rows);
     for (const bool repeats : {false, true}) {
-      Map<kPacketSize<Device, DType>>(
-          call, out.rows, out.cols, PacksRows<Device>(out, values(), defaults),
-          GatherInOrder<DType>{out, values(), defaults, batch, this->boundary(), repeats});
+      const GatherInOrder<DType> gather{out, values(), defaults, batch, this->boundary(), repeats};
+      Map<kPacketSize<Device, DType>>(call, gather.items(), out.cols,
+                                      PacksRows<Device>(out, values(), defaults), gather);
     }
   }
 

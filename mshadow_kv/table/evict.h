@@ -93,15 +93,13 @@ struct Evict {
     WideRank cutoff = ledger.header->cutoff;
     for (int attempt = 0;; ++attempt) {
       if (0 < count && count <= most_candidates) {
-        const int64_t eligible = team.template Enumerate<kScansInFlight / 2>(
+        const int64_t eligible = team.template Collect<kScansInFlight>(
             count,
             [&](int64_t i) {
               const uint64_t touched = ledger.touched[candidates[i]];
               return Within(candidates[i], cutoff) & (touched != 0) & (touched != census->step);
             },
-            [&](int64_t i, bool may_go, int64_t j) {
-              if (may_go) ranks[j] = RankOf(eligible_rows[j] = candidates[i]);
-            });
+            [&](int64_t i, int64_t j) { ranks[j] = RankOf(eligible_rows[j] = candidates[i]); });
         if (eligible >= shortage || cutoff == kNoCutoff) {
           census->candidates = keeps ? static_cast<int32_t>(count) : 0;
           team.Once([&] { ledger.header->cutoff = cutoff; });
@@ -111,10 +109,10 @@ struct Evict {
       // Holes and the batch's own rows can crowd out a first try, but not a second.
       cutoff =
           Cutoff(team, *census, Aim(attempt == 0 ? shortage : intake.n, census->extent), attempt);
-      count = team.template Enumerate<2 * kScansInFlight>(
+      count = team.template Collect<2 * kScansInFlight>(
           census->extent, [&](int64_t row) { return Within(row, cutoff); },
-          [&](int64_t row, bool within, int64_t j) {
-            if (within && j < most_candidates) candidates[j] = static_cast<int32_t>(row);
+          [&](int64_t row, int64_t j) {
+            if (j < most_candidates) candidates[j] = static_cast<int32_t>(row);
           });
     }
   }
@@ -138,11 +136,9 @@ struct Evict {
   template <typename Team>
   MSHADOW_XINLINE void Remove(Team& team, const Demand<Key>& demand, int64_t eligible) const {
     const WideRank bound = Select(team, eligible, demand.victims);
-    team.template Enumerate<kScansInFlight / 2>(
+    team.template Collect<kScansInFlight>(
         eligible, [&](int64_t i) { return ranks[i] <= bound; },
-        [&](int64_t i, bool goes, int64_t j) {
-          if (goes) evicted.rows[j] = eligible_rows[i];
-        });
+        [&](int64_t i, int64_t j) { evicted.rows[j] = eligible_rows[i]; });
     team.ForEach(demand.victims, [&](int64_t j) {
       const int32_t row = evicted.rows[j];
       evicted.Put(j, intake.ledger, row);

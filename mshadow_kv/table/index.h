@@ -30,7 +30,7 @@ struct alignas(kAlignment) Bucket {
 };
 
 /// A view of buckets, probed one after another. All zeros is an empty index. Any number of threads
-/// may Add() at once, or else do anything but Add().
+/// may Add() at once, or AddLast() at once, or else do anything but those.
 template <typename Key>
 struct Index {
   struct Entry {
@@ -42,10 +42,10 @@ struct Index {
   Bucket<Key>* buckets;
   uint32_t bucket_count;
 
-  /// 66% full at most, which is 19.4 bytes a 64-bit key. Beyond that, second buckets begin to show
-  /// in the time of a lookup.
-  static uint32_t BucketsFor(int64_t keys) {
-    return static_cast<uint32_t>(Max<int64_t>(1, CeilDiv(keys * 100, 66 * Bucket<Key>::kSlots)));
+  /// The default is 19.4 bytes a 64-bit key. Beyond it, second buckets dominate a lookup's time.
+  static uint32_t BucketsFor(int64_t keys, int percent_full = 66) {
+    return static_cast<uint32_t>(
+        Max<int64_t>(1, CeilDiv(keys * 100, percent_full * Bucket<Key>::kSlots)));
   }
 
   /// The row of `key`, or kNoRow.
@@ -81,6 +81,41 @@ struct Index {
     });
   }
 
+  /// Builds an index, from which nothing is ever removed, of `keys` by their last positions above
+  /// 0. Returns whether the key was new. No thread waits for another: a slot is claimed by its row
+  /// number, which names its key even before that is written.
+  MSHADOW_XINLINE bool AddLast(const Key* keys, int32_t position) const {
+    const Key key = keys[position];
+    int32_t holder = 0;
+    Probe(HashOf(key), bucket_count, [&](uint32_t at) {
+      Bucket<Key>& bucket = buckets[at];
+      const auto& seen = Read(at);
+      uint32_t possible = 0;
+      MSHADOW_UNROLL
+      for (int slot = 0; slot < Bucket<Key>::kSlots; ++slot) {
+        const Key held = Peek(seen.keys + slot);
+        possible |= uint32_t{held == 0 || held == key} << slot;
+      }
+      for (; possible != 0; possible &= possible - 1) {
+        const int slot = BitWidth(possible & -possible) - 1;
+        holder = Peek(bucket.rows + slot);
+        if (holder == 0) holder = AtomicCas(bucket.rows + slot, 0, position);
+        if (holder == 0) {
+          AtomicStore(bucket.keys + slot, key);
+          AtomicOr(&bucket.state, 1U << slot);
+          return true;
+        }
+        if (keys[holder] != key) continue;
+        if (holder < position) AtomicMax(bucket.rows + slot, position);
+        return true;
+      }
+      if (Peek(&seen.state) < Bucket<Key>::kOnePassed)
+        AtomicOr(&bucket.state, Bucket<Key>::kOnePassed);
+      return false;
+    });
+    return holder == 0;
+  }
+
   /// Removes a key and returns its row. Of several threads with one key, the rest get kNoRow.
   MSHADOW_XINLINE int32_t Remove(Key key) const {
     const Entry entry = Locate(key);
@@ -100,16 +135,20 @@ struct Index {
     buckets[entry.bucket].rows[entry.slot] = row;
   }
 
+#ifdef __CUDA_ARCH__
+  /// In the widest accesses, rather than field by field as each is needed.
+  MSHADOW_XINLINE Bucket<Key> Read(uint32_t at) const {
+    return BitCast<Bucket<Key>>(
+        LoadPacket<kAlignment / 4>(reinterpret_cast<const uint32_t*>(buckets + at)));
+  }
+#else
+  MSHADOW_XINLINE const Bucket<Key>& Read(uint32_t at) const { return buckets[at]; }
+#endif
+
   MSHADOW_XINLINE Entry Locate(Key key) const {
     Entry entry{0, 0, kNoRow};
     Probe(HashOf(key), bucket_count, [&](uint32_t at) {
-#ifdef __CUDA_ARCH__
-      // In the widest accesses, rather than field by field as each is needed.
-      const auto bucket = BitCast<Bucket<Key>>(
-          LoadPacket<kAlignment / 4>(reinterpret_cast<const uint32_t*>(buckets + at)));
-#else
-      const Bucket<Key>& bucket = buckets[at];
-#endif
+      const auto& bucket = Read(at);
       const uint32_t state = Peek(&bucket.state);
       MSHADOW_UNROLL
       for (int slot = 0; slot < Bucket<Key>::kSlots; ++slot) {

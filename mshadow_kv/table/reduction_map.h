@@ -34,6 +34,10 @@ struct Reduction {
   };
 
   struct Insert {
+    /// Many pairs come nearly in the order of their slots. A barrier after each stretch keeps the
+    /// threads in one part of the map, which fits the L2 cache.
+    static constexpr int64_t kStretch = 1 << 19;
+
     Map map;
     Header* header;
     Leftovers<Word, Value> rest;
@@ -42,11 +46,16 @@ struct Reduction {
 
     template <typename Team>
     MSHADOW_XINLINE void operator()(Team& team) const {
-      const int64_t added = team.Count(rest.counts->left, [&](int64_t i) {
-        const Folded folded = map.Fold(ReverseBytes(rest.pairs.keys[i]), rest.pairs.values[i]);
-        if (folded == Folded::kNowhere) AtomicStore(&header->refused, 1);
-        return folded == Folded::kIntoNew;
-      });
+      const int64_t left = rest.counts->left;
+      int64_t added = 0;
+      for (int64_t first = 0; first < left; first += kStretch) {
+        const auto pairs = rest.pairs.From(first);
+        added += team.Count(Min(left - first, int64_t{kStretch}), [&](int64_t i) {
+          const Folded folded = map.Fold(ReverseBytes(pairs.keys[i]), pairs.values[i]);
+          if (folded == Folded::kNowhere) AtomicStore(&header->refused, 1);
+          return folded == Folded::kIntoNew;
+        });
+      }
       team.Once([&] {
         const int64_t size = header->size + added;
         if (header->refused != 0 || (added > 0 && size > expected))

@@ -8,6 +8,13 @@
 
 namespace mshadow::detail {
 
+/// A key's hash with its bytes reversed. Grouping by a tag's low bytes gathers the keys that have
+/// neighbouring homes in a map, while its high bytes still spread them over a small table.
+template <typename Key>
+MSHADOW_XINLINE BitsOf<Key> TagOf(Key key) {
+  return ReverseBytes(HashOf(key));
+}
+
 template <typename Value>
 inline constexpr bool kFitsSlot =
     std::is_trivially_copyable_v<Value> && (sizeof(Value) == 4 || sizeof(Value) == 8);
@@ -17,6 +24,21 @@ MSHADOW_XINLINE Value IdentityOf() {
   Value identity{};
   Reducer::SetInitValue(identity);
   return identity;
+}
+
+/// An atomic addition whose result is read only after a barrier.
+template <typename Unsigned>
+MSHADOW_XINLINE void AddWhole(Unsigned* total, Unsigned value) {
+#ifdef __CUDA_ARCH__
+  // Shared memory adds 32 bits by one instruction, but 64 by a loop of compare-and-swap.
+  if (sizeof(Unsigned) == 8 && __isShared(total)) {
+    auto* halves = reinterpret_cast<uint32_t*>(total);
+    const uint64_t sum = uint64_t{AtomicAdd(halves, static_cast<uint32_t>(value))} + value;
+    if (sum >> 32 != 0) AtomicAdd(halves + 1, static_cast<uint32_t>(sum >> 32));
+    return;
+  }
+#endif
+  AtomicAdd(total, value);
 }
 
 /// Folds `value` into `*total` atomically, by one instruction where there is one.
@@ -30,7 +52,7 @@ MSHADOW_XINLINE void AtomicFold(Value* total, Value value) {
 #endif
   if constexpr (kSums && kWhole) {
     using Unsigned = std::make_unsigned_t<Value>;
-    AtomicAdd(reinterpret_cast<Unsigned*>(total), static_cast<Unsigned>(value));
+    AddWhole(reinterpret_cast<Unsigned*>(total), static_cast<Unsigned>(value));
   } else if constexpr (kSums && kAddsReals) {
     AtomicAdd(total, value);
   } else if constexpr (std::is_same_v<Reducer, red::maximum> && kWhole) {
@@ -47,23 +69,30 @@ MSHADOW_XINLINE void AtomicFold(Value* total, Value value) {
 
 enum class Folded { kNowhere, kIntoOld, kIntoNew };
 
-/// Folds `value` into the slot of `hash`, among the `slots.reach` from its home. Slots only fill,
-/// so a hash that finds no place never will. A hash of 0 marks a free slot, and finds none.
-template <typename Reducer, typename Slots, typename Word, typename Value>
-MSHADOW_XINLINE Folded FoldInto(const Slots& slots, Word hash, Value value) {
+/// Finds or takes the slot of `hash`, among the `slots.reach` from its home. Slots only fill, so a
+/// hash that finds no place never will. A hash of 0 marks a free slot, and finds none.
+template <typename Slots, typename Word, typename Place>
+MSHADOW_XINLINE Folded Claim(const Slots& slots, Word hash, Place* place) {
   if (hash == 0) return Folded::kNowhere;
   auto left = slots.reach;
-  auto place = slots.count;
   Word held = 0;
-  Probe(hash, slots.count, [&](auto at) {
-    place = at;
-    held = AtomicLoad(slots.Hash(at));
+  const auto ends_at = [&](Place at) {
+    *place = at;
+    held = Peek(slots.Hash(at));
+    if (held == hash) return true;
     if (held == 0) held = AtomicCas(slots.Hash(at), 0, hash);
     return held == 0 || held == hash || --left == 0;
-  });
-  if (held != 0 && held != hash) return Folded::kNowhere;
-  AtomicFold<Reducer>(slots.Total(place), value);
-  return held == 0 ? Folded::kIntoNew : Folded::kIntoOld;
+  };
+  Probe(hash, slots.count, ends_at, slots.Step(hash));
+  return held == hash ? Folded::kIntoOld : held == 0 ? Folded::kIntoNew : Folded::kNowhere;
+}
+
+template <typename Reducer, typename Slots, typename Word, typename Value>
+MSHADOW_XINLINE Folded FoldInto(const Slots& slots, Word hash, Value value) {
+  auto place = slots.count;
+  const Folded folded = Claim(slots, hash, &place);
+  if (folded != Folded::kNowhere) AtomicFold<Reducer>(slots.Total(place), value);
+  return folded;
 }
 
 template <typename Word, typename Value>
@@ -81,6 +110,8 @@ struct SlotMap {
 
   MSHADOW_XINLINE Word* Hash(int64_t i) const { return &slots[i].hash; }
   MSHADOW_XINLINE Value* Total(int64_t i) const { return &slots[i].total; }
+  /// The next slot is most often in the same cache line.
+  MSHADOW_XINLINE static int Step(Word /*hash*/) { return 1; }
 
   template <typename Team>
   MSHADOW_XINLINE void Clear(Team& team) const {
@@ -113,10 +144,9 @@ struct SlotMap {
   /// Calls `put(j, hash, total)` for the j-th slot in use, and returns how many are.
   template <typename Team, typename Put>
   MSHADOW_XINLINE int64_t Export(Team& team, const Put& put) const {
-    return team.template Enumerate<kScansInFlight>(
+    return team.template Collect<kScansInFlight>(
         count + 1, [&](int64_t i) { return slots[i].hash != 0; },
-        [&](int64_t i, bool used, int64_t j) {
-          if (!used) return;
+        [&](int64_t i, int64_t j) {
           const Slot<Word, Value> slot = slots[i];
           put(j, i == count ? 0 : slot.hash, slot.total);
         });

@@ -10,42 +10,26 @@
 namespace mshadow {
 namespace detail {
 
-/// Indexes each key under its last position. It goes through the keys in chunks from the end, so
-/// that a chunk's buckets are still in the L2 cache when its keys are added to them.
+/// Indexes each key under its last position.
 template <typename Key>
 struct IndexPositions {
-  /// 16 MiB of buckets.
-  static constexpr int64_t kChunk = 1 << 18;
-
   Index<Key> index;
   const Key* keys;
   int64_t n;
   int64_t* size;
-  BatchSet<Key> chunk_set;
-  bool* absent;  ///< Scratch for a chunk.
 
   template <typename Team>
   MSHADOW_XINLINE void operator()(Team& team) const {
     index.Clear(team);
-    int64_t distinct = 0;
-    for (int64_t end = n; end > 0; end -= kChunk) {
-      const int64_t count = Min(end, int64_t{kChunk}), first = end - count;
-      const BatchSet<Key> set = chunk_set.For(count, keys + first);
-      team.ForEach(count, [&](int64_t i) {
-        set.Clear(i, count);
-        set.Enlist(i);
-      });
-      team.ForEach(count, [&](int64_t i) {
-        absent[i] = index.Find(keys[first + i]) == kNoRow;
-        if (absent[i]) set.Add(i);
-      });
-      distinct += team.Count(count, [&](int64_t i) {
-        if (!absent[i] || !set.IsLast(i)) return false;
-        index.Add(keys[first + i], static_cast<int32_t>(first + i));
-        return true;
-      });
-    }
-    team.Once([&] { *size = distinct; });
+    // From the end, so that a hot key's later positions seldom need an atomic.
+    const int64_t distinct = team.Count(Max<int64_t>(0, n - 1), [&](int64_t i) {
+      return index.AddLast(keys, static_cast<int32_t>(n - 1 - i));
+    });
+    team.Once([&] {
+      const bool first_is_alone = n > 0 && index.Find(keys[0]) == kNoRow;
+      if (first_is_alone) index.Add(keys[0], 0);
+      *size = distinct + first_is_alone;
+    });
   }
 };
 
@@ -106,18 +90,12 @@ class StaticTable {
   /// Replaces the table's entries by these. The last duplicate wins.
   /// \throws Error if there are more keys, duplicates included, than capacity().
   void Init(const Keys& keys, const Values& values) {
-    using Program = detail::IndexPositions<Key>;
     auto call = gate_.Write("StaticTable::Init", keys.stream_);
-    const int64_t n = keys.size(0), chunk = detail::Min(n, Program::kChunk);
+    const int64_t n = keys.size(0);
     detail::RequireRowEach(call, "values", keys, values, dim_);
     call.Require(n <= capacity_, n, " keys are more than the capacity of ", capacity_);
-    const Program program{index(),
-                          keys.dptr_,
-                          n,
-                          size_.As<int64_t>(),
-                          detail::BatchSet<Key>(call, keys.dptr_, chunk),
-                          call.template Scratch<bool>(chunk)};
-    detail::RunTeam(call, capacity_, program);
+    detail::RunTeam(call, capacity_,
+                    detail::IndexPositions<Key>{index(), keys.dptr_, n, size_.As<int64_t>()});
     Copy(Values(rows_.As<DType>(), values.shape_), values, call.stream());
   }
 
@@ -147,8 +125,9 @@ class StaticTable {
   int64_t dim() const { return dim_; }
 
  private:
+  /// Half full at most. At two thirds, queries of wide rows take a sixth longer.
   detail::Index<Key> index() const {
-    return {buckets_.As<detail::Bucket<Key>>(), detail::Index<Key>::BucketsFor(capacity_)};
+    return {buckets_.As<detail::Bucket<Key>>(), detail::Index<Key>::BucketsFor(capacity_, 50)};
   }
 
   /// It follows the others.

@@ -112,16 +112,27 @@ struct GatherInOrder {
   int64_t boundary;
   bool repeats;
 
+  /// This many stretches of the batch advance together, which keeps both tiers busy all the time.
+  static constexpr int kStripes = 16;
+
+  MSHADOW_XINLINE int64_t items() const { return RoundUp(out.rows, kStripes); }
+  MSHADOW_XINLINE int64_t PlaceOf(int64_t item) const {
+    return item % kStripes * CeilDiv(out.rows, kStripes) + item / kStripes;
+  }
+
   MSHADOW_XINLINE bool Mine(int64_t i) const {
+    if (i >= out.rows) return false;
     const uint32_t row = batch.rows[i];
     return repeats ==
            (i > 0 && row >= boundary && row != batch.row_count && batch.rows[i - 1] == row);
   }
 
   template <int n>
-  MSHADOW_XINLINE Packet<T, n> Load(int64_t i, int64_t x) const {
+  MSHADOW_XINLINE Packet<T, n> Load(int64_t item, int64_t x) const {
+    const int64_t i = PlaceOf(item);
+    if (!Mine(i)) return {};
     const uint32_t row = batch.rows[i];
-    if (!Mine(i) || (row == batch.row_count && defaults.data == nullptr)) return {};
+    if (row == batch.row_count && defaults.data == nullptr) return {};
     const auto first = [&] {
       return FirstReached(0, i, [&](int64_t at) { return batch.rows[at] == row; });
     };
@@ -132,7 +143,8 @@ struct GatherInOrder {
   }
 
   template <int n>
-  MSHADOW_XINLINE void Store(int64_t i, int64_t x, const Packet<T, n>& packet) const {
+  MSHADOW_XINLINE void Store(int64_t item, int64_t x, const Packet<T, n>& packet) const {
+    const int64_t i = PlaceOf(item);
     if (Mine(i)) out.Store(batch.positions[i], x, packet);
   }
 };
