@@ -16,6 +16,8 @@ struct CombineTuning {
   static constexpr uint32_t kReach = 20;
   /// From this many lanes with one key, five shuffles beat their taking turns.
   static constexpr int kCrowd = 6;
+  /// With this many copies of the table, too few lanes queue for a hot key to repay a vote.
+  static constexpr uint32_t kAmpleCopies = 4;
   /// Left for the kernel's own variables.
   static constexpr int kStaticBytes = 1024;
 };
@@ -91,8 +93,7 @@ struct Combiner {
       MSHADOW_UNROLL
       for (int k = 0; k < kItems; ++k) {
         bool has_pair = first + k * kThreads + threadIdx.x < n;
-        // Lanes that have their own copies do not queue for a hot key.
-        if (table.stride < CombineTuning::kCrowd)
+        if (table.stride < CombineTuning::kAmpleCopies)
           has_pair = CombineInWarp(has_pair, batch.words[k], &batch.values[k]);
         uint32_t place = 0;
         const bool placed = has_pair && Claim(table, batch.words[k], &place) != Folded::kNowhere;

@@ -55,8 +55,8 @@ struct PlanCombine {
       int64_t tile = CeilDiv(size.n, size.blocks);
       // Long probes still cost less than a grouping pass, up to these loads.
       if (distinct <= 0.8F * slots || !size.MayGroup()) {
-        // A copy for each lane that shared memory serves at once, none more than an eighth full.
-        while (chosen.copies < 128 / sizeof(Key) && 16 * chosen.copies * distinct <= slots)
+        // A copy for each lane that shared memory serves at once, each at most a sixteenth full.
+        while (chosen.copies < 128 / sizeof(Key) && 32 * chosen.copies * distinct <= slots)
           chosen.copies *= 2;
       } else if (distinct <= 0.4F * slots * kByteValues) {
         chosen.group_bytes = 1;

@@ -12,10 +12,9 @@ namespace mshadow::detail {
 
 /// What a call that refreshes scores wants of the table.
 struct Purpose {
-  bool adds;        ///< Absent keys get rows.
-  bool overwrites;  ///< The caller writes each row from the last position of its key.
-  bool
-      initializes;  ///< New rows come from the initializer, not zeros. Such calls count as lookups.
+  bool adds;         ///< Absent keys get rows.
+  bool overwrites;   ///< The caller writes each row from the last position of its key.
+  bool initializes;  ///< New rows come from the initializer, and the call counts as a lookup.
 };
 
 /// What a batch needs, once its keys have been looked up.
@@ -25,11 +24,15 @@ struct Demand {
   uint32_t missing;  ///< Positions whose key is absent.
   uint32_t wanted;   ///< Distinct keys that should get a row.
   uint32_t victims;  ///< Rows that eviction has freed for them.
+  bool placed;       ///< Whether they have their rows already.
 };
 
 /// The two halves of a call that refreshes scores. Eviction comes between them.
 template <typename Key>
 struct Intake {
+  /// Up to this many keys, a barrier costs more than placing the newcomers with lanes idle.
+  static constexpr int64_t kShortBatch = 1 << 16;
+
   Ledger<Key> ledger;
   const Key* keys;
   int64_t n;
@@ -49,7 +52,7 @@ struct Intake {
   /// resolve, it is a single pass.
   template <typename Team>
   MSHADOW_XINLINE Demand<Key> Survey(Team& team) const {
-    Demand<Key> demand{ledger.header->census, 0, 0, 0};
+    Demand<Key> demand{ledger.header->census, 0, 0, 0, false};
     const Census<Key>& census = demand.census;
     ++demand.census.step;
     const bool groups_all = purpose.overwrites || given_scores != nullptr;
@@ -82,6 +85,7 @@ struct Intake {
       team.ForEach(n, leads);
       if (waiting.active()) waiting.Sight(team, keys, n, set, census.step, first_absent);
     }
+    demand.placed = n <= kShortBatch && !selective && int64_t{demand.missing} <= census.room();
     demand.wanted = team.Enumerate(
         n,
         [&](int64_t i) {
@@ -90,6 +94,7 @@ struct Intake {
         },
         [&](int64_t i, bool wanted, int64_t j) {
           if (wanted) newcomers[j] = static_cast<uint32_t>(i);
+          if (wanted && demand.placed) Place(census, j, i);
         });
     return demand;
   }
@@ -99,7 +104,8 @@ struct Intake {
   MSHADOW_XINLINE int64_t Settle(Team& team, const Demand<Key>& demand) const {
     Census<Key> census = demand.census;
     const int64_t added = Min<int64_t>(demand.wanted, int64_t{census.room()} + demand.victims);
-    if (added > 0) team.ForEach(added, [&](int64_t j) { Place(census, j); });
+    if (added > 0 && !demand.placed)
+      team.ForEach(added, [&](int64_t j) { Place(census, j, newcomers[j]); });
     const bool has_followers = added > 0 && added < demand.missing;
     if (has_followers || policy == kv::Eviction::kLfu || given_scores != nullptr ||
         held != nullptr) {
@@ -125,9 +131,8 @@ struct Intake {
     return policy != kv::Eviction::kNone && census.capacity == max_size;
   }
 
-  /// Newcomer `j` takes a hole, else an unused row, else a victim's.
-  MSHADOW_XINLINE void Place(const Census<Key>& census, int64_t j) const {
-    const uint32_t i = newcomers[j];
+  /// Newcomer `j`, at position `i`, takes a hole, else an unused row, else a victim's.
+  MSHADOW_XINLINE void Place(const Census<Key>& census, int64_t j, int64_t i) const {
     const Key key = keys[i];
     const auto row = static_cast<int32_t>(j < census.holes    ? ledger.spare[census.holes - 1 - j]
                                           : j < census.room() ? census.size() + j

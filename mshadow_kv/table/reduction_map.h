@@ -36,7 +36,7 @@ struct Reduction {
   struct Insert {
     /// Many pairs come nearly in the order of their slots. A barrier after each stretch keeps the
     /// threads in one part of the map, which fits the L2 cache.
-    static constexpr int64_t kStretch = 1 << 19;
+    static constexpr int64_t kStretch = 1 << 20;
 
     Map map;
     Header* header;

@@ -74,12 +74,14 @@ enum class Folded { kNowhere, kIntoOld, kIntoNew };
 template <typename Slots, typename Word, typename Place>
 MSHADOW_XINLINE Folded Claim(const Slots& slots, Word hash, Place* place) {
   if (hash == 0) return Folded::kNowhere;
+  // Most pairs end here, and spare the instructions that set up a probe.
+  *place = HomeOf(hash, slots.count);
+  if (Peek(slots.Hash(*place)) == hash) return Folded::kIntoOld;
   auto left = slots.reach;
   Word held = 0;
   const auto ends_at = [&](Place at) {
     *place = at;
     held = Peek(slots.Hash(at));
-    if (held == hash) return true;
     if (held == 0) held = AtomicCas(slots.Hash(at), 0, hash);
     return held == 0 || held == hash || --left == 0;
   };

@@ -1,5 +1,7 @@
 #include "test/bench/gpu.cuh"
 
+#include <thread>
+
 namespace bench {
 namespace {
 
@@ -16,6 +18,8 @@ __global__ void ReadAll(float4* data) {
 double Time(const std::function<void()>& work, const std::function<void()>& prepare,
             Summary summary) {
   static const auto* const flush = new auto(Noisy<float>(Shape1(kFlushFloats)));
+  // For a while after gigabytes are freed, the same kernels run up to a sixth slower.
+  std::this_thread::sleep_for(std::chrono::milliseconds(60));
   cudaEvent_t start = nullptr, stop = nullptr;
   cudaEventCreate(&start);
   cudaEventCreate(&stop);
