@@ -51,7 +51,9 @@ inline constexpr Layout kLayouts[] = {Layout::kContiguous, Layout::kPadded, Layo
 class TestAllocator : public Allocator {
  public:
   void* Allocate(size_t bytes) override {
-    if (fail_in >= 0 && fail_in-- == 0) return nullptr;
+    const bool fails = fail_in == 0;
+    if (fail_in >= 0) --fail_in;
+    if (fails) return nullptr;
     Tensor<xpu, 1, uint8_t> memory(Shape1(static_cast<index_t>(bytes)));
     AllocSpace(&memory);
     if (poison) {
@@ -150,6 +152,9 @@ std::vector<T> Iota(int64_t n) {
 
 // Cases too large for a sanitizer, or for a small machine, run where this is set.
 inline bool RunLargeCases() { return std::getenv("MSHADOW_TEST_LARGE") != nullptr; }
+
+// `n` rounds of a loop, or a tenth of them under a tool as slow as racecheck.
+inline int Rounds(int n) { return std::getenv("MSHADOW_TEST_BRIEF") != nullptr ? n / 10 + 1 : n; }
 
 class DeviceTest : public testing::Test {
  protected:

@@ -71,7 +71,7 @@ double Train(const std::vector<Rating>& ratings, const Settings& settings, std::
   test_set.Load(test);
   double test_error = test_set.Pass(model, settings.batch, false);
   log << std::fixed << std::setprecision(4) << train.size() << " ratings to train on, "
-      << test.size() << " to test; the mean alone has error " << test_error << std::endl;
+      << test.size() << " to test; the mean alone has error " << test_error << '\n';
 
   std::mt19937_64 random(settings.seed);
   for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
@@ -84,11 +84,12 @@ double Train(const std::vector<Rating>& ratings, const Settings& settings, std::
     if (!std::isfinite(train_error + test_error))
       throw std::runtime_error("training diverged: try a lower --rate");
     log << "epoch " << std::setw(2) << epoch << "  train " << train_error << "  test " << test_error
-        << "  " << std::llround(static_cast<double>(train.size()) / seconds.count()) << " ratings/s"
-        << std::endl;
+        << "  " << std::llround(static_cast<double>(train.size()) / seconds.count())
+        << " ratings/s\n"
+        << std::flush;
   }
   log << "learned " << model.users() << " users and " << model.items() << " items\n";
-  log << "test RMSE " << test_error << std::endl;
+  log << "test RMSE " << test_error << '\n';
   return test_error;
 }
 

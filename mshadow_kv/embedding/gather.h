@@ -37,7 +37,7 @@ struct ScatterRoute {
 
   MSHADOW_XINLINE RowMove<DType> operator()(int64_t i) const {
     const Row row = rows[i];
-    return {src.Row(i), (row != kNoRow) & set.IsLast(i) ? table.Row(row) : nullptr};
+    return {src.Row(i), ((row != kNoRow) & set.IsLast(i)) ? table.Row(row) : nullptr};
   }
 };
 

@@ -74,6 +74,7 @@ __global__ void __launch_bounds__(CopyTuning::kThreads)
   const int64_t first = GlobalThread() / kWarpSize * rows_per_warp;
   const int64_t count = Min<int64_t>(rows_per_warp, rows - first);
   RowMove<T> mine{};
+  AwaitEarlierWork();
   if (Lane() < count) mine = route(first + Lane());
   if (!__any_sync(kWholeWarp, mine.to != nullptr)) return;
 
@@ -109,8 +110,8 @@ void CopyRows(const Call<gpu>& call, int64_t n, int64_t cols, bool packed, const
       Max<int64_t>(1, Min(Min<int64_t>(kWarpSize, spread), CopyTuning::kPacketsPerWarp / per_row));
   const int64_t blocks = CeilDiv(CeilDiv(n, rows_per_warp) * kWarpSize, CopyTuning::kThreads);
   Launch(call, packed ? CopyRowsKernel<kPacket, T, Route> : CopyRowsKernel<1, T, Route>,
-         {blocks, CopyTuning::kThreads}, n, Divider(per_row), static_cast<int>(rows_per_warp),
-         route);
+         {blocks, CopyTuning::kThreads, 0, true}, n, Divider(per_row),
+         static_cast<int>(rows_per_warp), route);
 }
 #endif
 

@@ -2,6 +2,8 @@
 /// Checked kernel launches.
 #pragma once
 
+#include <initializer_list>
+
 #include "../core/call.h"
 #include "../core/number.h"
 
@@ -14,7 +16,36 @@ struct Grid {
   int64_t blocks;
   int threads;
   size_t shared_bytes = 0;
+  /// The kernel begins with AwaitEarlierWork(), so it may be launched while that work ends.
+  bool awaits = false;
 };
+
+/// Whether every architecture of this build has the instruction of AwaitEarlierWork(). The
+/// list ascends.
+#ifdef __CUDA_ARCH_LIST__
+inline constexpr bool kCanAwait = *std::initializer_list<int>{__CUDA_ARCH_LIST__}.begin() >= 900;
+#else
+inline constexpr bool kCanAwait = false;
+#endif
+
+__device__ inline void AwaitEarlierWork() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+template <typename... Params>
+void LaunchWith(const Call<gpu>& call, cudaLaunchAttribute* attribute, void (*kernel)(Params...),
+                Grid grid, Given<Params>&... params) {
+  const cudaLaunchConfig_t config{static_cast<unsigned>(grid.blocks),
+                                  static_cast<unsigned>(grid.threads),
+                                  grid.shared_bytes,
+                                  call.cuda_stream(),
+                                  attribute,
+                                  attribute != nullptr ? 1U : 0};
+  void* arguments[] = {static_cast<void*>(&params)...};
+  call.Check(cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), arguments));
+}
 
 /// An empty grid launches nothing.
 template <typename... Params>
@@ -22,9 +53,10 @@ void Launch(const Call<gpu>& call, void (*kernel)(Params...), Grid grid, Given<P
   if (grid.blocks == 0) return;
   call.Require(grid.blocks <= kHighest<int32_t>, "too large for one launch: ", grid.blocks,
                " blocks");
-  void* arguments[] = {&params...};
-  call.Check(cudaLaunchKernel(kernel, static_cast<unsigned>(grid.blocks), grid.threads, arguments,
-                              grid.shared_bytes, call.cuda_stream()));
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  LaunchWith(call, kCanAwait && grid.awaits ? &early : nullptr, kernel, grid, params...);
 }
 
 inline int Attribute(const Call<gpu>& call, cudaDeviceAttr attribute) {
@@ -54,9 +86,10 @@ int ResidentBlocks(const Call<gpu>& call, Kernel* kernel, int threads, size_t sh
 template <typename... Params>
 void LaunchTogether(const Call<gpu>& call, void (*kernel)(Params...), Grid grid,
                     Given<Params>... params) {
-  void* arguments[] = {&params...};
-  call.Check(cudaLaunchCooperativeKernel(kernel, static_cast<unsigned>(grid.blocks), grid.threads,
-                                         arguments, grid.shared_bytes, call.cuda_stream()));
+  cudaLaunchAttribute together{};
+  together.id = cudaLaunchAttributeCooperative;
+  together.val.cooperative = 1;
+  LaunchWith(call, &together, kernel, grid, params...);
 }
 
 /// The shared memory whose size the launch gave.

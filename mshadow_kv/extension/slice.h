@@ -31,6 +31,7 @@ class SliceNode
   SliceNode(const SliceNode&) = default;
 
   // Unlike a Tensor, a slice never rebinds.
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): assignment allows overlap.
   SliceNode& operator=(const SliceNode& source) { return this->__assign(source); }
   template <typename Source>
   SliceNode& operator=(const Source& source) {

@@ -137,8 +137,7 @@ class TableStore {
  private:
   static constexpr int64_t kMostSlack = 1 << 21;
 
-  static const kv::TableOptions& Checked(const Call<Device>& call,
-                                         const kv::TableOptions& options) {
+  static kv::TableOptions Checked(const Call<Device>& call, const kv::TableOptions& options) {
     RequireWithin(call, "dim", options.dim, 1, kMaxWidth);
     RequireWithin(call, "state_dim", options.state_dim, 0, kMaxWidth);
     RequireWithin(call, "max_size", options.max_size, 0, kMaxRows);

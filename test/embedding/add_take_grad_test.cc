@@ -41,7 +41,7 @@ TYPED_TEST(AddTakeGradOf, GivesTheBitsOfTheDocumentedOrder) {
 using AddTakeGradTest = DeviceTest;
 
 TEST_F(AddTakeGradTest, RunsOfAnyLengthAtAnyPlace) {
-  for (int trial = 0; trial < 30; ++trial) {
+  for (int trial = 0; trial < Rounds(30); ++trial) {
     const index_t cols = Uniform(1, 40), rows = 40;
     std::vector<int32_t> ids;
     for (int row = 0; row < rows; ++row) {
@@ -76,7 +76,7 @@ TEST_F(AddTakeGradTest, RepeatsItsBitsAndStopsAllocating) {
   const auto grad = Make(Shape2(40000, 1), src);
   auto dst = Empty<float>(Shape2(1, 1));
   int allocations = 0;
-  for (int run = 0; run < 100; ++run) {
+  for (int run = 0; run < Rounds(100); ++run) {
     dst = 0;
     AddTakeGrad(dst, ids, grad);
     ASSERT_THAT(Read(dst), ElementsAre(OrderedSum(src)));

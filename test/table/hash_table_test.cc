@@ -352,7 +352,7 @@ TEST_F(HashTableTest, TheSameKeysCauseNoGrowth) {
   table.Reserve(200);
   table.FindOrInsertRows(keys, rows);
   const int allocations = allocator_.allocations;
-  for (int i = 0; i < 10000; ++i) table.FindOrInsertRows(keys, rows);
+  for (int i = 0; i < Rounds(10000); ++i) table.FindOrInsertRows(keys, rows);
   EXPECT_EQ(table.size(), 100);
   EXPECT_EQ(table.capacity(), 200);
   EXPECT_EQ(allocator_.allocations, allocations);

@@ -29,7 +29,7 @@ class TableModel : public DeviceTest {
     options.state_dim = 1;
     table_ = std::make_unique<Table>(options, stream());
     model_ = std::make_unique<PlainTable<Key>>(options);
-    for (int call = 0; call < calls && !HasFailure(); ++call) {
+    for (int call = 0; call < Rounds(calls) && !HasFailure(); ++call) {
       SCOPED_TRACE(testing::Message() << "policy " << static_cast<int>(options.eviction)
                                       << ", max size " << options.max_size << ", call " << call);
       Draw(Uniform(0, most) >> Uniform(0, 3), universe, kLayouts[call % 3]);
@@ -41,7 +41,7 @@ class TableModel : public DeviceTest {
       EXPECT_EQ(stats.size, static_cast<int64_t>(model_->entries.size()));
       EXPECT_EQ(stats.evicted, model_->evicted);
       EXPECT_EQ(stats.refused, model_->refused);
-      if (call % 20 == 19) ExpectExports();
+      if (call % 20 == 19 || call + 1 == Rounds(calls)) ExpectExports();
       FreeTensors();
     }
   }
