@@ -133,7 +133,7 @@ inline Stream<cpu>* DefaultStream<cpu>() {
 }
 
 template <>
-inline Stream<cpu>* NewStream<cpu>(int /*dev_id*/) {
+inline Stream<cpu>* NewStream<cpu>([[maybe_unused]] int dev_id) {
   return new Stream<cpu>();
 }
 

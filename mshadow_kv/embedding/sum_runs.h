@@ -58,6 +58,7 @@ __global__ void __launch_bounds__(SumTuning::kThreads, SumTuning::kBlocksEach)
   auto* workspace = reinterpret_cast<uint32_t*>(terms + tile + kPieceTerms);
 
   const int64_t begin = int64_t{blockIdx.x} * tile;
+  AwaitEarlierWork();
   const Sink ready = summer.sink.Ready();
   if (threadIdx.x == 0) {
     long_count = short_count = 0;
@@ -97,7 +98,7 @@ void RunSums(const Call<gpu>& call, const List& list, const RunSummer<n, Src, Si
   const size_t shared_bytes = tile * (sizeof(Piece) + sizeof(uint32_t)) +
                               (tile + kPieceTerms) * sizeof(decltype(list.term(0)));
   Launch(call, SumRunsKernel<n, List, Src, Sink>,
-         {CeilDiv(list.size, tile), SumTuning::kThreads, shared_bytes}, list, summer, tile,
+         {CeilDiv(list.size, tile), SumTuning::kThreads, shared_bytes, true}, list, summer, tile,
          log_lanes);
 }
 #endif

@@ -31,13 +31,14 @@ void ForEach(const Call<cpu>& /*call*/, int64_t n, const Body& body) {
 template <typename Body>
 __global__ void ForEachKernel(int64_t n, Body body) {
   const int64_t i = GlobalThread();
+  AwaitEarlierWork();
   if (i < n) body(i);
 }
 
 template <typename Body>
 void ForEach(const Call<gpu>& call, int64_t n, const Body& body) {
   constexpr int kThreads = 256;
-  Launch(call, ForEachKernel<Body>, {CeilDiv(n, kThreads), kThreads}, n, body);
+  Launch(call, ForEachKernel<Body>, {CeilDiv(n, kThreads), kThreads, 0, true}, n, body);
 }
 #endif
 

@@ -16,7 +16,7 @@ struct Grid {
   int64_t blocks;
   int threads;
   size_t shared_bytes = 0;
-  /// The kernel begins with AwaitEarlierWork(), so it may be launched while that work ends.
+  /// The kernel touches no global memory before AwaitEarlierWork(), so it may start early.
   bool awaits = false;
 };
 

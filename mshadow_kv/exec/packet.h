@@ -87,7 +87,7 @@ MSHADOW_XINLINE T* AtGlobalAddress(uintptr_t address) {
 #ifdef __CUDA_ARCH__
   return static_cast<T*>(__cvta_global_to_generic(address));
 #else
-  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<T*>(address);
 #endif
 }
 

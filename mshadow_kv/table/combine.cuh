@@ -36,9 +36,10 @@ struct Combiner {
   Results<Key, Value> results;
 
   __device__ void Run() const {
+    for (uint32_t slot = threadIdx.x; slot < slots; slot += kThreads) Free(slot);
+    AwaitEarlierWork();
     const CombinePlan chosen = *plan;
     const bool tagged = chosen.group_bytes > 0;
-    for (uint32_t slot = threadIdx.x; slot < slots; slot += kThreads) Free(slot);
     for (uint32_t span = blockIdx.x; span < chosen.spans; span += gridDim.x) {
       const Cut begin = cuts[span], end = cuts[span + 1];
       __syncthreads();
@@ -197,7 +198,7 @@ Leftovers<BitsOf<Key>, Value> Combine(Call<gpu>& call, const Key* keys, const Va
   }
   Cut* cuts = call.Scratch<Cut>(size.MostSpans() + 1);
   ForEach(call, size.MostSpans() + 1, FindCuts<Word>{plan, grouped.keys, n, cuts});
-  Launch(call, CombineKernel<Kernel>, {size.blocks, kThreads, slots * kSlotBytes},
+  Launch(call, CombineKernel<Kernel>, {size.blocks, kThreads, slots * kSlotBytes, true},
          Kernel{input, grouped, plan, cuts, slots, rest, results});
   return rest;
 }

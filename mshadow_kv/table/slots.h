@@ -76,9 +76,10 @@ MSHADOW_XINLINE Folded Claim(const Slots& slots, Word hash, Place* place) {
   if (hash == 0) return Folded::kNowhere;
   // Most pairs end here, and spare the instructions that set up a probe.
   *place = HomeOf(hash, slots.count);
-  if (Peek(slots.Hash(*place)) == hash) return Folded::kIntoOld;
+  Word held = Slots::kMostlyNew ? AtomicCas(slots.Hash(*place), 0, hash) : Peek(slots.Hash(*place));
+  if (held == hash) return Folded::kIntoOld;
+  if (Slots::kMostlyNew && held == 0) return Folded::kIntoNew;
   auto left = slots.reach;
-  Word held = 0;
   const auto ends_at = [&](Place at) {
     *place = at;
     held = Peek(slots.Hash(at));
@@ -106,6 +107,9 @@ struct alignas(2 * Max(sizeof(Word), sizeof(Value))) Slot {
 /// A map in the device's memory: `count` slots, and one more for the hash 0.
 template <typename Word, typename Value, typename Reducer>
 struct SlotMap {
+  /// Repeats were combined on the way here, so a look before the claim would seldom save it.
+  static constexpr bool kMostlyNew = true;
+
   Slot<Word, Value>* slots;
   int64_t count;
   int64_t reach;
