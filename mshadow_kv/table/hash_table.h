@@ -271,7 +271,8 @@ class HashTable {
 
   template <typename T>
   Tensor<Device, 2, T> AsTensor(const detail::Matrix<T>& rows) const {
-    return {rows.data, Shape2(rows.rows, rows.cols), rows.stride, gate_.StreamFor()};
+    return {rows.data, Shape2(rows.rows, rows.cols), static_cast<index_t>(rows.stride),
+            gate_.StreamFor()};
   }
 
   /// Rows to be written, or a copy of them if they are the table's own.
