@@ -222,6 +222,13 @@ class DeviceTest : public testing::Test {
     return items;
   }
 
+  template <typename E, typename T, int kind>
+  std::vector<T> Evaluate(const Exp<E, T, kind>& e, Layout layout = Layout::kContiguous) {
+    auto out = Empty<T>(ShapeCheck<ExpInfo<E>::kDim, E>::Check(e.self()), layout);
+    out = e.self();
+    return Read(out);
+  }
+
   void FreeTensors() {
     for (Owned& tensor : owned_) {
       if (tensor.bytes.size(0) < kLargestChecked) {

@@ -30,6 +30,9 @@ MSHADOW_XINLINE constexpr int BitWidth(uint64_t value) {
   return bits;
 }
 
+/// The least k for which 2^k is at least `value`.
+constexpr int CeilLog2(int64_t value) { return BitWidth(Max<int64_t>(value, 1) - 1); }
+
 inline constexpr int kByteValues = 256;
 
 /// A bit for each byte of `value` that is not 0.

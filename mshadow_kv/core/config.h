@@ -22,6 +22,21 @@
 #define MSHADOW_CUDA_KERNELS 0
 #endif
 
+#ifndef MSHADOW_USE_CBLAS
+/// 1 multiplies CPU matrices with `<cblas.h>`, such as OpenBLAS's; 0 with a built-in loop.
+#define MSHADOW_USE_CBLAS 0
+#endif
+
+#ifndef MSHADOW_USE_CUDNN
+/// 1 includes `<cudnn.h>`, and gives DataType and LayoutType its flags.
+#define MSHADOW_USE_CUDNN 0
+#endif
+
+#ifndef MSHADOW_ALLOC_PAD
+/// Whether allocation pads rows unless told otherwise.
+#define MSHADOW_ALLOC_PAD true
+#endif
+
 #ifndef MSHADOW_INT64_TENSOR_SIZE
 /// 1 for a 64-bit `index_t`, 0 for a 32-bit one. Every file of a program must agree.
 #define MSHADOW_INT64_TENSOR_SIZE 1
@@ -76,6 +91,16 @@ namespace mshadow {
 
 /// The type of extents, strides and positions.
 using index_t = MSHADOW_INDEX_TYPE;
+
+/// The counter of an OpenMP loop.
+using openmp_index_t = index_t;
+
+#if defined(MXNET_USE_ILP64_LAPACKE) && MXNET_USE_ILP64_LAPACKE
+using lapack_index_t = index_t;
+#else
+/// LAPACK's integer: `index_t` if `MXNET_USE_ILP64_LAPACKE` is set.
+using lapack_index_t = int;
+#endif
 
 /// The element type of a tensor that names none.
 using default_real_t = float;

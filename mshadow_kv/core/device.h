@@ -24,6 +24,12 @@ struct gpu {
   static constexpr int kDevMask = 2;      ///< This device's bit in an expression's device mask.
 };
 
+/// The integer of the LAPACK library of `Device`.
+template <typename Device>
+struct LapackIndex {
+  using IndexT = std::conditional_t<Device::kDevCPU, lapack_index_t, int>;  ///< That integer.
+};
+
 /// Makes GPU `id` the calling thread's current one. Does nothing for `cpu`.
 /// \throws Error if there is no such GPU.
 template <typename Device>

@@ -48,11 +48,19 @@ MSHADOW_XINLINE uint16_t FloatToBfloat(float value) {
   return (bits >> 16) | (nan ? 0x40U : 0U);  // A NaN's payload may lie wholly in the bits cut off.
 }
 
+template <typename T>
+using IfArithmetic = std::enable_if_t<std::is_arithmetic_v<T> || std::is_enum_v<T>, int>;
+
+template <typename T>
+using IfFloatLike = std::enable_if_t<std::is_convertible_v<const T&, float>, int>;
+
+// Apart, so that a client's call with a half finds none of `detail` by argument-dependent lookup.
+namespace narrow {
+
 /// Assignment and the compound operators of a type that computes in float.
 template <typename Self>
 struct NarrowFloat {
 /// \cond
-// NOLINTBEGIN(bugprone-macro-parentheses)
 #define MSHADOW_NARROW_COMPOUND(assign, op)                              \
   template <typename Number>                                             \
   MSHADOW_XINLINE Self& operator assign(const Number& other) {           \
@@ -64,7 +72,6 @@ struct NarrowFloat {
     volatile Self& self = static_cast<volatile Self&>(*this);            \
     self = static_cast<float>(self) op static_cast<float>(other);        \
   }
-  // NOLINTEND(bugprone-macro-parentheses)
   MSHADOW_NARROW_COMPOUND(+=, +)
   MSHADOW_NARROW_COMPOUND(-=, -)
   MSHADOW_NARROW_COMPOUND(*=, *)
@@ -76,12 +83,7 @@ struct NarrowFloat {
   MSHADOW_XINLINE Self operator-() const { return -static_cast<float>(+*this); }
 };
 
-template <typename T>
-using IfArithmetic = std::enable_if_t<std::is_arithmetic_v<T>, int>;
-
-template <typename T>
-using IfFloatLike = std::enable_if_t<std::is_convertible_v<const T&, float>, int>;
-
+}  // namespace narrow
 }  // namespace detail
 
 /// IEEE binary16.
@@ -89,7 +91,7 @@ namespace half {
 
 /// An IEEE binary16 number. It computes in float and rounds to nearest even; arithmetic with any
 /// built-in number gives a `half_t`.
-class half_t : public detail::NarrowFloat<half_t> {
+class half_t : public detail::narrow::NarrowFloat<half_t> {
  public:
   /// \cond
   union {
@@ -140,7 +142,7 @@ namespace bfloat {
 
 /// The upper half of a float. It computes in float and truncates; arithmetic with another `bf16_t`
 /// gives a `bf16_t`, with a double a double, and with anything else a float.
-class bf16_t : public detail::NarrowFloat<bf16_t> {
+class bf16_t : public detail::narrow::NarrowFloat<bf16_t> {
  public:
   uint16_t bf16_;  ///< The bits.
 
@@ -175,7 +177,7 @@ class bf16_t : public detail::NarrowFloat<bf16_t> {
 
 }  // namespace bfloat
 
-namespace detail {
+namespace detail::narrow {
 
 /// The narrow result of `A op B`. Other pairs have none, and fall to the built-in operators.
 template <typename A, typename B>
@@ -200,5 +202,5 @@ MSHADOW_NARROW_OPERATOR(/)
 #undef MSHADOW_NARROW_OPERATOR
 /// \endcond
 
-}  // namespace detail
+}  // namespace detail::narrow
 }  // namespace mshadow

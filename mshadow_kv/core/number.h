@@ -17,7 +17,7 @@ template <typename T>
 inline constexpr bool kIsReal = std::is_floating_point_v<T> || kIsNarrowFloat<T>;
 
 template <typename T>
-inline constexpr bool kIsNumber = std::is_arithmetic_v<T> || kIsNarrowFloat<T>;
+inline constexpr bool kIsNumber = std::is_arithmetic_v<T> || std::is_enum_v<T> || kIsNarrowFloat<T>;
 
 /// The type in which values of `T` are summed.
 template <typename T>
@@ -46,6 +46,15 @@ template <typename T>
 MSHADOW_XINLINE bool IsNan(T value) {
   if constexpr (kIsReal<T>) {
     return (BitCast<BitsOf<T>>(value) & (kSignBit<T> - 1)) > kInfinityBits<T>;
+  } else {
+    return false;
+  }
+}
+
+template <typename T>
+MSHADOW_XINLINE bool IsInf(T value) {
+  if constexpr (kIsReal<T>) {
+    return (BitCast<BitsOf<T>>(value) & (kSignBit<T> - 1)) == kInfinityBits<T>;
   } else {
     return false;
   }

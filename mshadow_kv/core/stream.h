@@ -8,12 +8,20 @@
 
 #include "arena.h"
 #include "fault.h"
+#include "handles.h"
 
 namespace mshadow {
 
 /// The context in which calls run. Host threads may share one.
 template <typename Device>
 class Stream;
+
+/// A new stream on GPU `dev_id` (-1: the current one), which synchronises with stream 0, and has
+/// its GPU's `cudaDeviceProp` in the field `prop`. `blas` asks for handles of cuBLAS and cuSOLVER,
+/// and `dnn` for one of cuDNN; each is made only if the program links that library. Pass the stream
+/// to DeleteStream().
+template <typename Device>
+Stream<Device>* NewStream(bool blas, bool dnn, int dev_id = -1);
 
 namespace detail {
 
@@ -60,6 +68,8 @@ class Stream<cpu> : public detail::StreamBase {
   void Check() {}
   /// Always true.
   bool CheckIdle() { return true; }
+  /// Does nothing: BLAS on the CPU needs no handle.
+  void CreateBlasHandle() {}
 
  private:
   friend class detail::Call<cpu>;
@@ -71,8 +81,31 @@ class Stream<cpu> : public detail::StreamBase {
 template <>
 class Stream<gpu> : public detail::StreamBase {
  public:
+  /// Whether a handle of a CUDA library exists.
+  enum HandleState {
+    NoHandle = 0,  ///< It does not.
+    OwnHandle = 1  ///< It does.
+  };
+
   CUstream_st* stream_ = nullptr;  ///< The `cudaStream_t` on which calls are enqueued.
   int dev_id = -1;                 ///< Its GPU; -1 until first used, then the one current then.
+
+  cublasContext* blas_handle_ = nullptr;            ///< The `cublasHandle_t`.
+  cusolverDnContext* solver_handle_ = nullptr;      ///< The `cusolverDnHandle_t`.
+  cudnnContext* dnn_handle_ = nullptr;              ///< The `cudnnHandle_t`.
+  HandleState blas_handle_ownership_ = NoHandle;    ///< Whether `blas_handle_` exists.
+  HandleState solver_handle_ownership_ = NoHandle;  ///< Whether `solver_handle_` exists.
+  HandleState dnn_handle_ownership_ = NoHandle;     ///< Whether `dnn_handle_` exists.
+
+  /// \cond
+  union {
+    uint64_t room_for_prop_[256] = {};
+#if MSHADOW_USE_CUDA
+    cudaDeviceProp prop;
+    static_assert(sizeof(cudaDeviceProp) <= sizeof(room_for_prop_));
+#endif
+  };
+  /// \endcond
 
   /// Wraps CUDA's stream 0.
   Stream() : StreamBase(nullptr) {}
@@ -101,13 +134,70 @@ class Stream<gpu> : public detail::StreamBase {
   /// The `cudaStream_t` of `stream`; stream 0 for null.
   static CUstream_st* GetStream(Stream* stream) { return stream ? stream->stream_ : nullptr; }
 
+  /// The cuBLAS handle of `stream`, or null for null. A program that calls this links cuBLAS.
+  /// \throws Error if the stream has none.
+  static cublasContext* GetBlasHandle(Stream* stream) {
+    detail::Cublas::Link();
+    return stream ? Owned("cuBLAS", stream->blas_handle_, stream->blas_handle_ownership_) : nullptr;
+  }
+  /// As GetBlasHandle(), for cuSOLVER.
+  static cusolverDnContext* GetSolverHandle(Stream* stream) {
+    detail::Cusolver::Link();
+    return stream ? Owned("cuSOLVER", stream->solver_handle_, stream->solver_handle_ownership_)
+                  : nullptr;
+  }
+  /// As GetBlasHandle(), for cuDNN, which it leaves to the program to link.
+  static cudnnContext* GetDnnHandle(Stream* stream) {
+    return stream ? Owned("cuDNN", stream->dnn_handle_, stream->dnn_handle_ownership_) : nullptr;
+  }
+
+  /// Makes a cuBLAS handle on this stream, in place of any other. It lasts until it is destroyed,
+  /// or the Stream is. A program that calls this links cuBLAS.
+  /// \throws Error if the library fails.
+  void CreateBlasHandle() {
+    detail::Cublas::Link();
+    Create(blas_, &blas_handle_, &blas_handle_ownership_);
+  }
+  /// As CreateBlasHandle(), for cuSOLVER. Does nothing in a program that does not link it.
+  void CreateSolverHandle() { Create(solver_, &solver_handle_, &solver_handle_ownership_); }
+  /// As CreateSolverHandle(), for cuDNN.
+  void CreateDnnHandle() { Create(dnn_, &dnn_handle_, &dnn_handle_ownership_); }
+
+  /// Gives up the cuBLAS handle, if there is one.
+  void DestroyBlasHandle() { Destroy(blas_, &blas_handle_, &blas_handle_ownership_); }
+  /// Gives up the cuSOLVER handle, if there is one.
+  void DestroySolverHandle() { Destroy(solver_, &solver_handle_, &solver_handle_ownership_); }
+  /// Gives up the cuDNN handle, if there is one.
+  void DestroyDnnHandle() { Destroy(dnn_, &dnn_handle_, &dnn_handle_ownership_); }
+
  private:
   friend class detail::Call<gpu>;
+  template <typename Device>
+  friend Stream<Device>* NewStream(bool blas, bool dnn, int dev_id);
+
+  template <typename Context>
+  static Context* Owned(const char* library, Context* handle, HandleState state) {
+    detail::Require(state == OwnHandle, "Stream", "it has no ", library, " handle");
+    return handle;
+  }
+
+  template <typename Owner, typename Context>
+  void Create(Owner& owner, Context** handle, HandleState* state);
+
+  template <typename Owner, typename Context>
+  static void Destroy(Owner& owner, Context** handle, HandleState* state) {
+    owner.Reset();
+    *handle = nullptr;
+    *state = NoHandle;
+  }
 
   int Gpu();
   detail::FaultRecord* Faults();
 
   detail::Block faults_;
+  detail::Handle<detail::Cublas> blas_;
+  detail::Handle<detail::Cusolver> solver_;
+  detail::Handle<detail::Cudnn> dnn_;
 };
 
 /// The stream that a null stream stands for: one per GPU, on CUDA's stream 0, and one per host
@@ -115,10 +205,11 @@ class Stream<gpu> : public detail::StreamBase {
 template <typename Device>
 Stream<Device>* DefaultStream();
 
-/// A new stream on GPU `dev_id` (-1: the current one), which synchronises with stream 0. Pass it to
-/// DeleteStream().
+/// NewStream() with a handle of cuBLAS and cuSOLVER, and none of cuDNN.
 template <typename Device>
-Stream<Device>* NewStream(int dev_id = -1);
+Stream<Device>* NewStream(int dev_id = -1) {
+  return NewStream<Device>(true, false, dev_id);
+}
 
 /// Waits for a stream from NewStream(), and destroys it. Errors not yet collected by Wait() or
 /// Check() are dropped. Accepts null.
@@ -133,7 +224,8 @@ inline Stream<cpu>* DefaultStream<cpu>() {
 }
 
 template <>
-inline Stream<cpu>* NewStream<cpu>([[maybe_unused]] int dev_id) {
+inline Stream<cpu>* NewStream<cpu>([[maybe_unused]] bool blas, [[maybe_unused]] bool dnn,
+                                   [[maybe_unused]] int dev_id) {
   return new Stream<cpu>();
 }
 
@@ -156,6 +248,15 @@ inline detail::FaultRecord* Stream<gpu>::Faults() {
     new (faults_.As<void>()) detail::FaultRecord();
   }
   return faults_.As<detail::FaultRecord>();
+}
+
+template <typename Owner, typename Context>
+void Stream<gpu>::Create(Owner& owner, Context** handle, HandleState* state) {
+  const detail::GpuScope scope(Gpu());
+  const detail::RelaxedCapture relaxed;
+  Destroy(owner, handle, state);
+  *handle = owner.Make(stream_);
+  if (*handle != nullptr) *state = OwnHandle;
 }
 
 inline void Stream<gpu>::Wait() {
@@ -183,20 +284,32 @@ inline Stream<gpu>* DefaultStream<gpu>() {
 }
 
 template <>
-inline Stream<gpu>* NewStream<gpu>(int dev_id) {
-  if (dev_id < 0) dev_id = detail::CurrentGpu();
-  const detail::GpuScope scope(dev_id);
-  cudaStream_t stream = nullptr;
-  detail::CheckCuda(cudaStreamCreate(&stream), "NewStream");
-  return new Stream<gpu>(stream, nullptr, dev_id);
+inline void DeleteStream<gpu>(Stream<gpu>* stream) {
+  if (stream == nullptr) return;
+  cudaStream_t cuda_stream = stream->stream_;
+  cudaStreamSynchronize(cuda_stream);
+  delete stream;
+  if (cuda_stream != nullptr) cudaStreamDestroy(cuda_stream);
 }
 
 template <>
-inline void DeleteStream<gpu>(Stream<gpu>* stream) {
-  if (stream == nullptr) return;
-  cudaStreamSynchronize(stream->stream_);
-  cudaStreamDestroy(stream->stream_);
-  delete stream;
+inline Stream<gpu>* NewStream<gpu>(bool blas, bool dnn, int dev_id) {
+  if (dev_id < 0) dev_id = detail::CurrentGpu();
+  const detail::GpuScope scope(dev_id);
+  auto* stream = new Stream<gpu>(nullptr, nullptr, dev_id);
+  try {
+    detail::CheckCuda(cudaStreamCreate(&stream->stream_), "NewStream");
+    detail::CheckCuda(cudaGetDeviceProperties(&stream->prop, dev_id), "NewStream");
+    if (blas) {
+      stream->Create(stream->blas_, &stream->blas_handle_, &stream->blas_handle_ownership_);
+      stream->CreateSolverHandle();
+    }
+    if (dnn) stream->CreateDnnHandle();
+  } catch (...) {
+    DeleteStream(stream);
+    throw;
+  }
+  return stream;
 }
 #endif
 /// \endcond

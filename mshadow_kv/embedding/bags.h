@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "../exec/copy_rows.h"
+#include "../exec/for_each.h"
 #include "../expr/reduce.h"
 #include "bag_list.h"
 #include "batch.h"
@@ -167,12 +168,21 @@ struct WeightGradTerms {
   Matrix<DType> table;
   Src grad;
 
-  MSHADOW_XINLINE Real operator()(int64_t i, int64_t x) const {
+  MSHADOW_XINLINE Real Eval(int64_t i, int64_t x) const { return Load<1>(i, x)[0]; }
+
+  template <int n>
+  MSHADOW_XINLINE Packet<Real, n> Load(int64_t i, int64_t x) const {
     const ScaledRow<Real> term = terms[i];
     const int64_t row = term.row == kNoTerm ? kNoRow : resolve(ids[i]);
-    if (row == kNoRow) return 0;
-    return term.scale * static_cast<Real>(table.Eval(row, x)) *
-           static_cast<Real>(grad.Eval(term.row, x));
+    if (row == kNoRow) return {};
+    return ApplyToPackets<op::mul, Real, n>::ToEach(
+        CastPacket<Real>(table.template Load<n>(row, x)) * term.scale,
+        CastPacket<Real>(grad.template Load<n>(term.row, x)));
+  }
+
+  template <typename Device>
+  Access Bind(Binder<Device>& binder) {
+    return (table.Bind(binder) & grad.Bind(binder)).Moved();
   }
 };
 
@@ -240,16 +250,14 @@ void BagWeightGrad(Tensor<Device, 1, float> out, const Tensor<Device, 2, DType>&
   const index_t n = bags.ids.size(0);
   detail::RequireShape(call, "out", out, Shape1(n));
   detail::RequireGradient(call, grad, bags.size(), table.size(1));
-  auto src = detail::PlanOf(grad.self());
-  detail::Binder binder(call, 1);
-  src.Bind(binder);
+  if (n == 0) return;
   bags.weights = {};
-  const detail::WeightGradTerms<Id, DType, decltype(src)> terms{
+  const detail::WeightGradTerms<Id, DType, detail::PlanType<E>> terms{
       bags.ids.dptr_, resolve, detail::BagTerms<Real>(call, detail::ViewOf(call, bags)),
-      detail::PlanOf(table), src};
-  const Tensor<Device, 1, Real> dots(
-      detail::ReduceTerms<red::sum>(call, terms, n, table.size(1), true), out.shape_);
-  detail::AssignPlan<sv::saveto>(call, detail::PlanOf(out), expr::tcast<float>(dots), 1, n);
+      detail::PlanOf(table), detail::PlanOf(grad.self())};
+  detail::BindFolding<sv::saveto, detail::FoldValues<red::sum, Real>>(call, detail::PlanOf(out), n,
+                                                                      terms)
+      .template Except<0>(Shape2(n, table.size(1)));
   call.Finish();
 }
 

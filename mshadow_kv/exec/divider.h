@@ -15,8 +15,9 @@ struct DivMod {
 /// method); the GPU has no divide instruction.
 class Divider {
  public:
+  Divider() = default;
   /// A divisor of 0 acts as 1: it belongs to an empty loop.
-  explicit Divider(int64_t divisor = 1) : divisor_(Max<int64_t>(divisor, 1)) {
+  explicit Divider(int64_t divisor) : divisor_(Max<int64_t>(divisor, 1)) {
     if (divisor_ == 1) return;
     shift_ = 64 - __builtin_clzll(divisor_ - 1);
     const __uint128_t excess = (uint64_t{1} << shift_) - divisor_;
@@ -32,7 +33,7 @@ class Divider {
   MSHADOW_XINLINE int64_t divisor() const { return divisor_; }
 
  private:
-  int64_t divisor_;
+  int64_t divisor_ = 1;
   uint64_t multiplier_ = 1;
   int shift_ = 0;
 };

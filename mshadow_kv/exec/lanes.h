@@ -23,7 +23,7 @@ struct Columns {
 
   /// The logarithm of how many GPU lanes suit such a row.
   int LogLanes(int packet_size) const {
-    return Min(5, BitWidth(Max<int64_t>(Max(packed / packet_size, count - packed), 1) - 1));
+    return Min(5, CeilLog2(Max(packed / packet_size, count - packed)));
   }
 };
 
@@ -44,6 +44,7 @@ class Lanes {
 
   /// Runs `body(x, Width<m>)` for each of this lane's shares of a row: packets of `n` items, then
   /// single items.
+  MSHADOW_ANY_CALLEE
   template <int n, typename Body>
   MSHADOW_XINLINE void ForEachPacket(const Columns& columns, const Body& body) const {
     MSHADOW_ROLLED

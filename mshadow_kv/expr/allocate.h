@@ -34,7 +34,7 @@ void AllocateTensor(const char* call, Allocator* allocator, Tensor<Device, dim, 
 /// more to 512 bytes.
 /// \throws Error if memory runs out.
 template <typename Device, int dim, typename DType>
-void AllocSpace(Tensor<Device, dim, DType>* tensor, bool pad = true) {
+void AllocSpace(Tensor<Device, dim, DType>* tensor, bool pad = MSHADOW_ALLOC_PAD) {
   const index_t cols = tensor->size(dim - 1);
   detail::AllocateTensor("AllocSpace", detail::Immortal<detail::SystemAllocator<Device>>(), tensor,
                          pad ? detail::PaddedStride<Device, DType>(cols) : cols);
@@ -65,7 +65,8 @@ void FreeHost(Tensor<cpu, dim, DType>* tensor) {
 /// Allocates a tensor as AllocSpace() does, and fills it with `init` on `stream`. Pass it to
 /// FreeSpace().
 template <typename Device, typename DType, int dim>
-Tensor<Device, dim, DType> NewTensor(const Shape<dim>& shape, DType init, bool pad = true,
+Tensor<Device, dim, DType> NewTensor(const Shape<dim>& shape, DType init,
+                                     bool pad = MSHADOW_ALLOC_PAD,
                                      Stream<Device>* stream = nullptr) {
   Tensor<Device, dim, DType> tensor(nullptr, shape, stream);
   AllocSpace(&tensor, pad);

@@ -38,6 +38,12 @@ bool AssignInPlace(const Call<Device>& call, Dst dst, Src src, int64_t rows, int
   const Access access = target & src.Bind(binder);
   if (kIsMatrix<Dst> ? access.hazard : access.reads_target) return false;
   const AssignBody<Saver, Dst, Src> body{dst, src};
+  if constexpr (kMayTranspose<Src>) {
+    if (access.grain.rows > 1) {
+      MapTiles<kPacket>(call, rows, cols, access.grain, access.packs_rows, body);
+      return true;
+    }
+  }
   if (access.flat) {
     Map<kPacket>(call, 1, rows * cols, access.packs_flat, body);
   } else {
@@ -71,6 +77,35 @@ Matrix<ElementOf<Src>> Materialize(Call<Device>& call, const Src& src, int64_t r
 /// `AssignWhole<Saver>(call, dst, rows, cols)`.
 struct AssignsWhole {};
 
+/// Whether `E` can be assigned to such a tensor. If not, compiling fails; callers then compile no
+/// more, so that this is the only message.
+template <typename Device, int dim, typename DType, typename E, typename EType>
+constexpr bool Assignable() {
+  constexpr int kRank = kDimOf<E> == 0 ? 0 : dim;
+  CheckSameType<DType, EType>();
+  CheckOperand<Device, kRank, E>();
+  return std::is_same_v<DType, EType> && kDimOf<E> == kRank &&
+         (kDevMaskOf<E> & Device::kDevMask) != 0;
+}
+
+template <typename Saver, typename Device, typename R, typename E>
+void Assign(const R& dst, const E& src) {
+  const auto shape = ShapeOf(dst);
+  if constexpr (kDimOf<E> > 0) {
+    const auto given = ShapeOf(src);
+    Require(given == shape, "assignment", "cannot assign shape ", given, " to ", shape);
+  }
+  if (shape.Size() == 0) return;
+  const Shape<2> flat = shape.FlatTo2D();
+  Call<Device> call("assignment", expr::StreamInfo<Device, R>::Get(dst));
+  if constexpr (std::is_base_of_v<AssignsWhole, E>) {
+    src.template AssignWhole<Saver>(call, PlanOf(dst), flat[0], flat[1]);
+  } else {
+    AssignPlan<Saver>(call, PlanOf(dst), PlanOf(src), flat[0], flat[1]);
+  }
+  call.Finish();
+}
+
 }  // namespace detail
 
 /// Saves `exp` into `dst` in one fused loop on `dst`'s stream, without waiting. It backs `=`, `+=`
@@ -79,24 +114,8 @@ struct AssignsWhole {};
 template <typename Saver, typename R, typename Device, int dim, typename DType, typename E,
           typename EType, int kind>
 void MapExp(TRValue<R, Device, dim, DType>* dst, const expr::Exp<E, EType, kind>& exp) {
-  constexpr bool kScalar = detail::kDimOf<E> == 0;
-  detail::CheckSameType<DType, EType>();
-  detail::CheckOperand<Device, kScalar ? 0 : dim, E>();
-  const Shape<dim> shape = detail::ShapeOf(dst->self());
-  if constexpr (detail::kDimOf<E> == dim) {
-    const Shape<dim> given = detail::ShapeOf(exp.self());
-    detail::Require(given == shape, "assignment", "cannot assign shape ", given, " to ", shape);
-  }
-  if (shape.Size() == 0) return;
-  const Shape<2> flat = shape.FlatTo2D();
-  detail::Call<Device> call("assignment", expr::StreamInfo<Device, R>::Get(dst->self()));
-  const auto target = detail::PlanOf(dst->self());
-  if constexpr (std::is_base_of_v<detail::AssignsWhole, E>) {
-    exp.self().template AssignWhole<Saver>(call, target, flat[0], flat[1]);
-  } else {
-    detail::AssignPlan<Saver>(call, target, detail::PlanOf(exp.self()), flat[0], flat[1]);
-  }
-  call.Finish();
+  if constexpr (detail::Assignable<Device, dim, DType, E, EType>())
+    detail::Assign<Saver, Device>(dst->self(), exp.self());
 }
 
 }  // namespace mshadow

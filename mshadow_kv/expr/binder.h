@@ -4,7 +4,7 @@
 #pragma once
 
 #include "../core/call.h"
-#include "../exec/packet.h"
+#include "../exec/map_tiles.h"
 
 namespace mshadow::detail {
 
@@ -15,10 +15,15 @@ struct Access {
   bool packs_rows = true;     ///< Packets can be loaded from the start of every row.
   bool reads_target = false;  ///< It reads memory that the loop writes...
   bool hazard = false;        ///< ...and not only the element being written.
+  Grain grain{};              ///< Which rows read adjacent memory, if it is not a row's elements.
 
   Access operator&(const Access& other) const {
-    return {flat && other.flat, packs_flat && other.packs_flat, packs_rows && other.packs_rows,
-            reads_target || other.reads_target, hazard || other.hazard};
+    return {flat && other.flat,
+            packs_flat && other.packs_flat,
+            packs_rows && other.packs_rows,
+            reads_target || other.reads_target,
+            hazard || other.hazard,
+            grain.rows > 1 ? grain : other.grain};
   }
 
   /// For a node that passes on its operand's packets from other positions.
@@ -27,6 +32,10 @@ struct Access {
   /// For a node that reads its operand singly, anywhere.
   Access Gathered() const { return {false, false, true, reads_target, reads_target}; }
 };
+
+/// Whether a plan's Access can have a grain. Only then is the loop over tiles compiled.
+template <typename Plan>
+inline constexpr bool kMayTranspose = false;
 
 /// The memory of a tensor, as rows.
 struct Footprint {

@@ -4,8 +4,7 @@
 
 #include <utility>
 
-#include "allocate.h"
-#include "copy.h"
+#include "binary.h"
 
 namespace mshadow {
 
@@ -16,7 +15,7 @@ class TensorContainer : public Tensor<Device, dim, DType> {
 
  public:
   /// An empty container, whose rows will be padded as AllocSpace() does if `pad`.
-  explicit TensorContainer(bool pad = true) : pad_(pad) {}
+  explicit TensorContainer(bool pad = MSHADOW_ALLOC_PAD) : pad_(pad) {}
 
   /// Uninitialised elements, in padded rows.
   explicit TensorContainer(const Shape<dim>& shape) { Resize(shape); }
@@ -88,10 +87,25 @@ class TensorContainer : public Tensor<Device, dim, DType> {
     view() = View(nullptr, {}, this->stream_);
   }
 
+  /// Writes the container to `file`, as mshadow::SaveBinary() does.
+  template <typename File>
+  void SaveBinary(File& file) const {
+    mshadow::SaveBinary(file, *this);
+  }
+
+  /// Resizes to what SaveBinary() wrote, and reads it. It waits for the stream.
+  /// \throws Error if the file is cut short; the container is then as it was.
+  template <typename File>
+  void LoadBinary(File& file) {
+    const auto staged = detail::ReadElements<DType>(file, detail::ReadShape<dim>(file));
+    Resize(staged.tensor.shape_);
+    detail::CopyAndWait(view(), staged.tensor, this->stream_);
+  }
+
  private:
   View& view() { return *this; }
 
-  bool pad_ = true;
+  bool pad_ = MSHADOW_ALLOC_PAD;
   Tensor<Device, 2, DType> buffer_;
 };
 

@@ -6,39 +6,22 @@
 /// made.
 #pragma once
 
-#include <utility>
-
 #include "../core/number.h"
+#include "operands.h"
 #include "scalar.h"
 
 namespace mshadow {
 namespace detail {
 
-template <size_t position, typename Plan>
-struct Operand {
-  Plan plan;
-};
-
-template <typename Positions, typename... Plans>
-struct Operands;
-
-template <size_t... positions, typename... Plans>
-struct Operands<std::index_sequence<positions...>, Plans...> : Operand<positions, Plans>... {
-  explicit Operands(const Plans&... plans) : Operand<positions, Plans>{plans}... {}
-
-  template <typename Op, typename DType, int n>
-  MSHADOW_XINLINE Packet<DType, n> Apply(int64_t y, int64_t x) const {
-    return MapEach<Op, DType, n>(
-        static_cast<const Operand<positions, Plans>&>(*this).plan.template Load<n>(y, x)...);
+template <typename Op, typename DType, int n>
+struct ApplyToPackets {
+  template <typename... Plans>
+  MSHADOW_XINLINE Packet<DType, n> operator()(int64_t y, int64_t x, const Plans&... plans) const {
+    return ToEach(plans.template Load<n>(y, x)...);
   }
 
-  template <typename Device>
-  Access Bind(Binder<Device>& binder) {
-    return (static_cast<Operand<positions, Plans>&>(*this).plan.Bind(binder) & ...);
-  }
-
-  template <typename Op, typename DType, int n, typename... Packets>
-  MSHADOW_XINLINE static Packet<DType, n> MapEach(const Packets&... packets) {
+  template <typename... Packets>
+  MSHADOW_XINLINE static Packet<DType, n> ToEach(const Packets&... packets) {
     Packet<DType, n> result;
     MSHADOW_UNROLL
     for (int i = 0; i < n; ++i) result[i] = Op::Map(packets[i]...);
@@ -54,7 +37,7 @@ class MapNode
 
   template <int n>
   MSHADOW_XINLINE Packet<DType, n> Load(int64_t y, int64_t x) const {
-    return operands_.template Apply<Op, DType, n>(y, x);
+    return operands_.Pass(ApplyToPackets<Op, DType, n>(), y, x);
   }
 
   template <typename Device>
@@ -63,8 +46,12 @@ class MapNode
   }
 
  private:
-  Operands<std::index_sequence_for<Plans...>, Plans...> operands_;
+  Operands<Plans...> operands_;
 };
+
+template <typename Op, typename DType, int dim, int dev_mask, int kind, typename... Plans>
+inline constexpr bool kMayTranspose<MapNode<Op, DType, dim, dev_mask, kind, Plans...>> =
+    (kMayTranspose<Plans> || ...);
 
 template <typename Op, typename DType, int kind, typename... Es>
 auto MakeMap(const Es&... operands) {

@@ -77,6 +77,12 @@ struct SaveBy {
   }
 };
 
+template <int sign>
+struct AddsProduct {
+  static constexpr default_real_t AlphaBLAS() { return sign; }
+  static constexpr default_real_t BetaBLAS() { return 1; }
+};
+
 }  // namespace detail
 
 /// Savers: types with a static `Save(dst, src)`, and its operator as `OPType`.
@@ -91,12 +97,17 @@ struct saveto {
   MSHADOW_XINLINE static void Save(DType& dst, DType src) {
     dst = src;
   }
+
+  /// The factor of a product that BLAS stores this way.
+  static constexpr default_real_t AlphaBLAS() { return 1; }
+  /// The factor of what was there.
+  static constexpr default_real_t BetaBLAS() { return 0; }
 };
 
 /// `dst += src`.
-struct plusto : detail::SaveBy<op::plus> {};
+struct plusto : detail::SaveBy<op::plus>, detail::AddsProduct<1> {};
 /// `dst -= src`.
-struct minusto : detail::SaveBy<op::minus> {};
+struct minusto : detail::SaveBy<op::minus>, detail::AddsProduct<-1> {};
 /// `dst *= src`.
 struct multo : detail::SaveBy<op::mul> {};
 /// `dst /= src`.

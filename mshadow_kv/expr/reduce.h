@@ -2,132 +2,127 @@
 /// The reduction of an expression over some of its axes.
 #pragma once
 
-#include "../exec/for_each.h"
+#include "../exec/fold_columns.h"
 #include "reducer.h"
 #include "rvalue.h"
 
 namespace mshadow {
 namespace detail {
 
-/// Terms that one thread folds. It keeps partial results to 3% of the traffic, and rounding short.
-inline constexpr int64_t kReductionFanIn = 32;
+/// The folder of exec/fold.h that applies a reducer.
+template <typename Reducer, typename DType>
+struct FoldValues {
+  using State = Accumulator<DType>;
 
-/// A shape seen as the axes before one axis, that axis, and the axes after it.
-struct AxisSplit {
-  int64_t outer, extent, inner;
+  MSHADOW_XINLINE static State Empty() {
+    State state;
+    Reducer::SetInitValue(state);
+    return state;
+  }
+  MSHADOW_XINLINE static State Of(DType element, int64_t /*position*/) { return element; }
+  MSHADOW_XINLINE static void Merge(State& state, State other) { Reducer::Reduce(state, other); }
+  MSHADOW_XINLINE static State Result(State state) { return state; }
+};
+
+/// Saves `scale` times each result into a plan whose rows have `cols` elements.
+template <typename Saver, typename Folder, typename Dst>
+struct SaveResult {
+  using DType = ElementOf<Dst>;
+
+  Dst dst;
+  Divider cols;
+  bool flat;
+  Accumulator<DType> scale;
+
+  MSHADOW_XINLINE void operator()(int64_t i, const typename Folder::State& state) const {
+    const DivMod at = flat ? DivMod{0, i} : cols(i);
+    const auto scaled = op::mul::Map(Cast<Accumulator<DType>>::Map(Folder::Result(state)), scale);
+    dst.template Store<Saver>(at.quotient, at.remainder, Splat<1>(Cast<DType>::Map(scaled)));
+  }
+};
+
+/// The rows of a shape, split at an axis that is not the last.
+template <int dim>
+RowSplit SplitRows(const Shape<dim>& shape, int axis) {
+  const int64_t inner = shape.ProdShape(axis + 1, dim - 1);
+  return {inner == 0 ? 0 : static_cast<int64_t>(shape.ProdShape(0, axis)), shape[axis],
+          Divider(inner)};
+}
+
+template <int dim>
+RowSplit AllRows(const Shape<dim>& shape) {
+  return {1, shape.ProdShape(0, dim - 1), Divider()};
+}
+
+/// A source and a destination that are bound, and the ways to reduce the one into the other.
+template <typename Folder, typename Device, typename Src, typename Sink>
+struct Folding {
+  static constexpr int kPacket = kPacketSize<Device, ElementOf<Src>>;
+
+  Call<Device>& call;
+  Src src;
+  Access access;
+  Sink sink;
+
+  template <bool one_row>
+  void Rows(const RowSplit& split, int64_t cols) const {
+    FoldRows<Folder, kPacket, one_row>(call, src, split, cols, access.packs_rows,
+                                       access.reads_target, sink);
+  }
+  void Columns(const RowSplit& split, int64_t cols) const {
+    FoldColumns<Folder, kPacket>(call, src, split, cols, access.packs_rows, access.reads_target,
+                                 sink);
+  }
 
   template <int dim>
-  static AxisSplit At(const Shape<dim>& shape, int axis) {
-    return {shape.ProdShape(0, axis), shape[axis], shape.ProdShape(axis + 1, dim)};
-  }
-};
-
-/// Term `k` of result `j`, where the middle axis of a split is either kept or reduced.
-template <typename Src, bool keep_axis>
-struct SourceTerms {
-  Src src;
-  int64_t extent;
-  Divider inner;
-  Divider cols;
-
-  MSHADOW_XINLINE Accumulator<ElementOf<Src>> operator()(int64_t j, int64_t k) const {
-    const auto [before, after] = inner(keep_axis ? k : j);
-    const auto [y, x] = cols((before * extent + (keep_axis ? j : k)) * inner.divisor() + after);
-    return src.Eval(y, x);
-  }
-};
-
-template <typename Acc>
-struct PartialTerms {
-  const Acc* data;
-  int64_t result_step, term_step;
-
-  MSHADOW_XINLINE Acc operator()(int64_t j, int64_t k) const {
-    return data[j * result_step + k * term_step];
-  }
-};
-
-/// Folds each result's terms into `parts` partial results. Neighbouring threads take whichever is
-/// adjacent in memory: the terms of one result, or the same term of several.
-template <typename Reducer, typename Terms, typename Acc>
-struct FoldTerms {
-  Terms terms;
-  int64_t count, parts;
-  bool terms_adjacent;
-  Divider fastest;
-  Acc* out;
-
-  MSHADOW_XINLINE void operator()(int64_t i) const {
-    const auto [slow, fast] = fastest(i);
-    Acc result;
-    Reducer::SetInitValue(result);
-    for (int64_t k = terms_adjacent ? fast : slow; k < count; k += parts) {
-      Reducer::Reduce(result, terms(terms_adjacent ? slow : fast, k));
+  void Over(const Shape<dim>& shape, int axis) const {
+    if constexpr (dim > 1) {
+      if (axis < dim - 1) return Columns(SplitRows(shape, axis), shape[dim - 1]);
     }
-    out[i] = result;
+    Rows<true>(AllRows(shape), shape[dim - 1]);
+  }
+
+  template <int axis, int dim>
+  void Except(const Shape<dim>& shape) const {
+    if constexpr (axis == dim - 1) {
+      Columns(AllRows(shape), shape[dim - 1]);
+    } else {
+      Rows<dim == 2>(SplitRows(shape, axis), shape[dim - 1]);
+    }
   }
 };
 
-/// Reduces `count` terms for each of `results` results, into scratch. The tree's shape depends on
-/// `count` alone, so the bits repeat.
-template <typename Reducer, typename Device, typename Terms>
-auto* ReduceTerms(Call<Device>& call, const Terms& terms, int64_t results, int64_t count,
-                  bool terms_adjacent) {
-  using Acc = decltype(terms(0, 0));
-  const auto fold = [&](const auto& level) {
-    const int64_t parts = Max<int64_t>(1, CeilDiv(count, kReductionFanIn));
-    Acc* out = call.template Scratch<Acc>(results * parts);
-    ForEach(
-        call, results * parts,
-        FoldTerms<Reducer, std::decay_t<decltype(level)>, Acc>{
-            level, count, parts, terms_adjacent, Divider(terms_adjacent ? parts : results), out});
-    count = parts;
-    return out;
-  };
-  Acc* out = fold(terms);
-  while (count > 1) {
-    out = fold(PartialTerms<Acc>{out, terms_adjacent ? count : 1, terms_adjacent ? 1 : results});
-  }
-  return out;
+/// Readies a reduction of `src` that saves `scale` times its results into `dst`, whose rows have
+/// `cols` elements.
+template <typename Saver, typename Folder, typename Device, typename Dst, typename Src>
+auto BindFolding(Call<Device>& call, Dst dst, int64_t cols, Src src,
+                 ElementOf<Dst> scale = ElementOf<Dst>(1)) {
+  using Sink = SaveResult<Saver, Folder, Dst>;
+  Binder binder(call, kPacketSize<Device, ElementOf<Src>>);
+  const bool flat = binder.Target(dst).flat;
+  const Access access = src.Bind(binder);
+  return Folding<Folder, Device, Src, Sink>{call, src, access, {dst, Divider(cols), flat, scale}};
 }
 
-/// Saves `scale` times the reduction of `src`, whose rows have `src_cols` elements, into the
-/// `rows` x `cols` elements of `dst`.
-template <typename Saver, typename Reducer, bool keep_axis, typename Device, typename Dst,
-          typename Src>
-void AssignReduction(Call<Device>& call, const Dst& dst, int64_t rows, int64_t cols, Src src,
-                     int64_t src_cols, AxisSplit split, ElementOf<Src> scale) {
-  using DType = ElementOf<Src>;
-  using Acc = Accumulator<DType>;
-  Binder binder(call, 1);
-  src.Bind(binder);
-  const SourceTerms<Src, keep_axis> terms{src, split.extent, Divider(split.inner),
-                                          Divider(src_cols)};
-  const int64_t count = keep_axis ? split.outer * split.inner : split.extent;
-  Acc* results =
-      ReduceTerms<Reducer>(call, terms, rows * cols, count, keep_axis == (split.inner > 1));
-  const Tensor<Device, 2, Acc> reduced(results, Shape2(rows, cols));
-  AssignPlan<Saver>(call, dst, expr::tcast<DType>(reduced * scale), rows, cols);
-}
-
-template <typename Saver, typename Reducer, typename R, typename Device, typename DType,
+template <typename Saver, typename Reducer, int axis, typename R, typename Device, typename DType,
           typename Src, int dim>
-void AssignReductionExcept(const char* name, TRValue<R, Device, 1, DType>* dst, const Src& src,
-                           const Shape<dim>& shape, int axis, DType scale) {
+void AssignReductionExcept(TRValue<R, Device, 1, DType>* dst, const Src& src,
+                           const Shape<dim>& shape, DType scale) {
   const Shape<1> kept = ShapeOf(dst->self());
-  Require(kept[0] == shape[axis], name, "axis ", axis, " of shape ", shape, " does not fit ", kept);
+  Require(kept[0] == shape[axis], "reduction", "axis ", axis, " of shape ", shape, " does not fit ",
+          kept);
   if (kept[0] == 0) return;
-  Call<Device> call(name, expr::StreamInfo<Device, R>::Get(dst->self()));
-  AssignReduction<Saver, Reducer, true>(call, PlanOf(dst->self()), 1, kept[0], src, shape[dim - 1],
-                                        AxisSplit::At(shape, axis), scale);
+  Call<Device> call("reduction", expr::StreamInfo<Device, R>::Get(dst->self()));
+  BindFolding<Saver, FoldValues<Reducer, DType>>(call, PlanOf(dst->self()), kept[0], src, scale)
+      .template Except<axis>(shape);
   call.Finish();
 }
 
 }  // namespace detail
 
 /// Saves into `dst` `scale` times the reduction of `exp` over every axis but `axis`, on `dst`'s
-/// stream and without waiting. half and bfloat16 accumulate in float, and every run gives the same
-/// bits.
+/// stream and without waiting. `Reducer::Reduce` also merges partial results. half and bfloat16
+/// accumulate in float, and every run gives the same bits.
 /// \throws Error if `dst` is not as long as that axis.
 template <typename Saver, typename Reducer, int axis, typename R, typename Device, typename DType,
           typename E, int kind>
@@ -135,8 +130,8 @@ void MapReduceKeepHighDim(TRValue<R, Device, 1, DType>* dst, const expr::Exp<E, 
                           detail::Given<DType> scale = DType(1)) {
   detail::CheckOperand<Device, detail::kDimOf<E>, E>();
   static_assert(0 <= axis && axis < detail::kDimOf<E>, "the expression has no such axis");
-  detail::AssignReductionExcept<Saver, Reducer>("reduction", dst, detail::PlanOf(exp.self()),
-                                                detail::ShapeOf(exp.self()), axis, scale);
+  detail::AssignReductionExcept<Saver, Reducer, axis>(dst, detail::PlanOf(exp.self()),
+                                                      detail::ShapeOf(exp.self()), scale);
 }
 
 /// MapReduceKeepHighDim() for the last axis.

@@ -13,11 +13,12 @@ namespace expr {
 template <typename Container, typename DType>
 class RValueExp : public Exp<Container, DType, type::kRValue> {
  public:
-  /// The transpose of a matrix, as an expression.
+  /// The transpose of a matrix, or a vector as a column, as an expression.
   auto T() const {
-    static_assert(detail::kDimOf<Container> == 2, "T() needs two axes");
-    return detail::TransposeNode<detail::PlanType<Container>, detail::kDevMaskOf<Container>>(
-        detail::PlanOf(this->self()), detail::ShapeOf(this->self()));
+    constexpr int kDim = detail::kDimOf<Container>;
+    static_assert(kDim <= 2, "T() needs one or two axes");
+    return detail::TransposeNode<detail::PlanType<Container>, kDim, detail::kDevMaskOf<Container>>(
+        detail::PlanOf(this->self()), detail::ShapeOf(this->self()).FlatTo2D());
   }
 
   /// Writes every element; a `Container`'s `operator=` calls it.
@@ -70,4 +71,11 @@ class RValueExp : public Exp<Container, DType, type::kRValue> {
 template <typename Container, typename Device, int dim, typename DType>
 struct TRValue : expr::RValueExp<Container, DType> {};
 
+namespace detail {
+
+template <typename Self, typename DType, int dim, int dev_mask>
+struct AssignableNode : TRValue<Self, DeviceOf<dev_mask>, dim, DType>,
+                        NodeBody<Self, DType, dim, dev_mask> {};
+
+}  // namespace detail
 }  // namespace mshadow

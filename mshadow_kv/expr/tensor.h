@@ -40,8 +40,8 @@ struct Tensor : TRValue<Tensor<Device, dim, DType>, Device, dim, DType> {
   /// Chooses where calls on this view run.
   MSHADOW_XINLINE void set_stream(Stream<Device>* stream) { stream_ = stream; }
 
-  /// The extent of `axis`.
-  MSHADOW_XINLINE index_t size(int axis) const { return shape_[axis]; }
+  /// The extent of `axis`; with one axis, the length whatever `axis` is.
+  MSHADOW_XINLINE index_t size(int axis) const { return shape_[dim == 1 ? 0 : axis]; }
 
   /// Whether rows have no padding.
   MSHADOW_XINLINE bool CheckContiguous() const { return dim == 1 || stride_ == shape_[dim - 1]; }

@@ -7,39 +7,60 @@
 namespace mshadow {
 namespace detail {
 
-template <typename Reducer, bool position, typename Src, int dim, int dev_mask>
-class ReduceAxisNode : public Node<ReduceAxisNode<Reducer, position, Src, dim, dev_mask>,
+/// The folder that finds the first extreme, or the first NaN.
+template <typename Reducer, typename DType>
+struct FoldPositions {
+  struct State {
+    Accumulator<DType> value;
+    int64_t position;
+  };
+
+  MSHADOW_XINLINE static State Empty() {
+    return {FoldValues<Reducer, DType>::Empty(), kHighest<int64_t>};
+  }
+  MSHADOW_XINLINE static State Of(DType element, int64_t position) { return {element, position}; }
+  MSHADOW_XINLINE static void Merge(State& state, const State& other) {
+    auto best = state.value;
+    Reducer::Reduce(best, other.value);
+    const bool keeps = (best == state.value) | IsNan(state.value);
+    const bool ties = (best == other.value) | IsNan(other.value);
+    if ((!keeps) | (ties & (other.position < state.position))) state = {best, other.position};
+  }
+  MSHADOW_XINLINE static int64_t Result(const State& state) {
+    return state.position == kHighest<int64_t> ? 0 : state.position;
+  }
+};
+
+template <typename Reducer, bool position, typename Src, int src_dim, int dim, int dev_mask>
+class ReduceAxisNode : public Node<ReduceAxisNode<Reducer, position, Src, src_dim, dim, dev_mask>,
                                    ElementOf<Src>, dim, dev_mask>,
                        public AssignsWhole {
   using DType = ElementOf<Src>;
+  using Folder =
+      std::conditional_t<position, FoldPositions<Reducer, DType>, FoldValues<Reducer, DType>>;
 
  public:
-  template <int src_dim>
-  ReduceAxisNode(const Src& src, const Shape<src_dim>& from, int axis) : src_(src) {
+  ReduceAxisNode(const Src& src, const Shape<src_dim>& from, int axis)
+      : src_(src), from_(from), axis_(axis), src_cols_(from[src_dim - 1]) {
     Require(0 <= axis && axis < src_dim, "reduction", "shape ", from, " has no axis ", axis);
     for (int i = 0; i < dim; ++i) {
       this->shape_[i] = dim == src_dim ? (i == axis ? 1 : from[i]) : from[i < axis ? i : i + 1];
     }
-    split_ = AxisSplit::At(from, axis);
-    inner_ = Divider(split_.inner);
-    src_cols_ = Divider(from[src_dim - 1]);
-    row_step_ = axis == src_dim - 1 ? 0 : from.ProdShape(axis + 1, src_dim - 1);
-    col_step_ = axis == src_dim - 1 ? 1 : 0;
+    split_ = SplitRows(from, axis);
   }
 
   MSHADOW_XINLINE DType Eval(int64_t y, int64_t x) const {
-    const auto [before, after] = inner_(y * this->shape_[dim - 1] + x);
-    const auto [row, col] = src_cols_(before * split_.extent * split_.inner + after);
-    Accumulator<DType> result;
-    Reducer::SetInitValue(result);
-    int64_t best = 0;
+    const int64_t result = y * this->shape_[dim - 1] + x;
+    const bool along_row = axis_ == src_dim - 1;
+    const auto [other, col] = src_cols_(result);
+    const int64_t row = along_row ? result : split_.Row(0, other);
+    auto state = Folder::Empty();
     for (int64_t k = 0; k < split_.extent; ++k) {
-      const Accumulator<DType> so_far = result;
-      Reducer::Reduce(result,
-                      Accumulator<DType>(src_.Eval(row + k * row_step_, col + k * col_step_)));
-      if (position && result != so_far && !IsNan(so_far)) best = k;
+      const DType term =
+          src_.Eval(along_row ? row : row + k * split_.inner.divisor(), along_row ? k : col);
+      Folder::Merge(state, Folder::Of(term, k));
     }
-    return position ? Cast<DType>::Map(best) : Cast<DType>::Map(result);
+    return Cast<DType>::Map(Folder::Result(state));
   }
 
   template <typename Device>
@@ -48,29 +69,28 @@ class ReduceAxisNode : public Node<ReduceAxisNode<Reducer, position, Src, dim, d
   }
 
   template <typename Saver, typename Device, typename Dst>
-  void AssignWhole(Call<Device>& call, const Dst& dst, int64_t rows, int64_t cols) const {
-    if (position || split_.extent <= kShortAxis) {
-      AssignPlan<Saver>(call, dst, *this, rows, cols);
+  void AssignWhole(Call<Device>& call, const Dst& dst, [[maybe_unused]] int64_t rows,
+                   int64_t cols) const {
+    // A client's reducer may not be able to merge partial results.
+    if constexpr (std::is_base_of_v<red::ReducerBase<Reducer>, Reducer>) {
+      BindFolding<Saver, Folder>(call, dst, cols, src_).Over(from_, axis_);
     } else {
-      AssignReduction<Saver, Reducer, false>(call, dst, rows, cols, src_, src_cols_.divisor(),
-                                             split_, DType(1));
+      AssignPlan<Saver>(call, dst, *this, rows, cols);
     }
   }
 
  private:
-  /// Up to here the tree would be a single level anyway.
-  static constexpr int64_t kShortAxis = kReductionFanIn;
-
   Src src_;
-  AxisSplit split_{};
-  Divider inner_, src_cols_;
-  int64_t row_step_ = 0, col_step_ = 0;
+  Shape<src_dim> from_;
+  int axis_;
+  Divider src_cols_;
+  RowSplit split_{};
 };
 
 template <typename Reducer, bool position, int dim, typename E>
 auto MakeReduceAxis(const E& src, int axis) {
-  return ReduceAxisNode<Reducer, position, PlanType<E>, dim, kDevMaskOf<E>>(PlanOf(src),
-                                                                            ShapeOf(src), axis);
+  return ReduceAxisNode<Reducer, position, PlanType<E>, kDimOf<E>, dim, kDevMaskOf<E>>(
+      PlanOf(src), ShapeOf(src), axis);
 }
 
 }  // namespace detail

@@ -2,9 +2,9 @@
 /// Rows chosen by id.
 #pragma once
 
-#include "../core/ids.h"
 #include "../exec/copy_rows.h"
 #include "../expr/assign.h"
+#include "checked_ids.h"
 
 namespace mshadow {
 namespace detail {
@@ -33,34 +33,32 @@ template <typename Ids, typename Src, int dev_mask>
 class TakeNode : public Node<TakeNode<Ids, Src, dev_mask>, ElementOf<Src>, 2, dev_mask>,
                  public AssignsWhole {
  public:
-  TakeNode(const Ids& ids, const Src& src, const Shape<2>& shape, const RowResolver& resolve)
-      : ids_(ids), src_(src), resolve_(resolve) {
-    this->shape_ = shape;
+  TakeNode(const Ids& rows, const Src& src, index_t cols) : rows_(rows), src_(src) {
+    this->shape_ = Shape2(rows.shape_[0], cols);
   }
 
   template <int n>
   MSHADOW_XINLINE Packet<ElementOf<Src>, n> Load(int64_t y, int64_t x) const {
-    const int64_t row = resolve_(ids_.Eval(0, y));
+    const int64_t row = rows_.Eval(0, y);
     return row == kNoRow ? Packet<ElementOf<Src>, n>{} : src_.template Load<n>(row, x);
   }
 
   template <typename Device>
   Access Bind(Binder<Device>& binder) {
-    resolve_.faults.record = binder.faults().record;
-    return ids_.Bind(binder).Gathered() & src_.Bind(binder).Moved();
+    return rows_.Bind(binder) & src_.Bind(binder).Moved();
   }
 
   /// Between plain tensors it is a row copy, which reads each id once.
   template <typename Saver, typename Device, typename Dst>
   void AssignWhole(Call<Device>& call, Dst dst, int64_t rows, int64_t cols) const {
     if constexpr (std::is_same_v<Saver, sv::saveto> && kIsMatrix<Dst> && kIsMatrix<Src> &&
-                  kIsMatrix<Ids>) {
+                  kIsMatrix<decltype(rows_.ids)>) {
       TakeNode bound = *this;
       Binder binder(call, 1);
       binder.Target(dst);
       const bool overlaps = bound.Bind(binder).reads_target;
       const auto out = overlaps ? ScratchMatrix<ElementOf<Src>>(call, rows, cols) : dst;
-      GatherRows(call, out, src_, ids_.data, bound.resolve_);
+      GatherRows(call, out, src_, rows_.ids.data, bound.rows_.resolve);
       if (overlaps) AssignInPlace<Saver>(call, dst, out, rows, cols);
     } else {
       AssignPlan<Saver>(call, dst, *this, rows, cols);
@@ -68,9 +66,8 @@ class TakeNode : public Node<TakeNode<Ids, Src, dev_mask>, ElementOf<Src>, 2, de
   }
 
  private:
-  Ids ids_;
+  Ids rows_;
   Src src_;
-  RowResolver resolve_;
 };
 
 }  // namespace detail
@@ -82,21 +79,11 @@ namespace expr {
 /// \throws Error if a floating-point id type cannot name every row.
 template <typename Index, typename Id, int ki, typename Weight, typename DType, int kw>
 auto take(const Exp<Index, Id, ki>& index, const Exp<Weight, DType, kw>& weight) {
-  static_assert(detail::kDimOf<Index> == 1 && detail::kDimOf<Weight> == 2,
-                "take needs an index of one axis and a weight of two");
   constexpr int kDevMask = detail::kDevMaskOf<Index> & detail::kDevMaskOf<Weight>;
-  const Shape<2> table = detail::ShapeOf(weight.self());
-  detail::RequireIdsCanName<Id>("take", table[0]);
-  // Inside a client's node, which no Binder enters, faults go to the stream of `weight`.
-  detail::FaultSink faults{nullptr, "take"};
-  if constexpr (detail::kDevMaskOf<Weight> != detail::kAnyDevice) {
-    faults =
-        detail::Call<detail::DeviceOf<kDevMask>>::FaultsOf("take", detail::StreamOf(weight.self()));
-  }
-  return detail::TakeNode<detail::PlanType<Index>, detail::PlanType<Weight>, kDevMask>(
-      detail::PlanOf(index.self()), detail::PlanOf(weight.self()),
-      Shape2(detail::ShapeOf(index.self())[0], table[1]),
-      {table[0], detail::IdPolicy::kStrict, faults});
+  const auto table = detail::ShapeOf(weight.self());
+  auto rows = detail::CheckIds("take", index.self(), table[0], weight.self());
+  return detail::TakeNode<decltype(rows), detail::PlanType<Weight>, kDevMask>(
+      rows, detail::PlanOf(weight.self()), table[1]);
 }
 
 }  // namespace expr

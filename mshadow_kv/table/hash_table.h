@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "../embedding/sinks.h"
+#include "../exec/turnstile.h"
 #include "engine.h"
-#include "turnstile.h"
 #include "view.h"
 
 namespace mshadow::kv {

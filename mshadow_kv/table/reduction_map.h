@@ -4,9 +4,9 @@
 
 #include <cmath>
 
+#include "../exec/turnstile.h"
 #include "../expr/await.h"
 #include "combine.h"
-#include "turnstile.h"
 
 namespace mshadow {
 namespace detail {

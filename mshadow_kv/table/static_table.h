@@ -2,10 +2,10 @@
 /// The table that is built once and then only read.
 #pragma once
 
+#include "../exec/turnstile.h"
 #include "../expr/await.h"
 #include "arguments.h"
 #include "lookup.h"
-#include "turnstile.h"
 
 namespace mshadow {
 namespace detail {

@@ -80,6 +80,32 @@ TEST_F(Core, NarrowArithmeticHasTheDocumentedTypes) {
   EXPECT_EQ(static_cast<float>(shared), 7);
 }
 
+TEST_F(Core, FlagsNameTypes) {
+  std::string names;
+  for (int flag = kFloat32; flag <= kBfloat16; ++flag) {
+    MSHADOW_TYPE_SWITCH_EXT_WITH_BOOL(flag, DType, { EXPECT_EQ(DataType<DType>::kFlag, flag); })
+    names += dtype_string(flag) + std::to_string(mshadow_sizeof(flag)) + ",";
+  }
+  EXPECT_EQ(names,
+            "float4,double8,half2,unsigned char1,int4,char1,long long8,bool1,short2,"
+            "unsigned short2,unsigned int4,unsigned long long8,bfloat162,");
+  MSHADOW_REAL_TYPE_SWITCH_EX(kFloat16, DType, Acc,
+                              { EXPECT_EQ(sizeof(std::pair<DType, DType>), sizeof(Acc)); })
+  EXPECT_ERROR(MSHADOW_TYPE_SWITCH(kBool, DType, {}), "no case for flag 7");
+  EXPECT_ERROR(MSHADOW_SGL_DBL_TYPE_SWITCH(kFloat16, DType, {}), "no case for flag 2");
+  EXPECT_ERROR(MSHADOW_IDX_TYPE_SWITCH(kInt32, DType, {}), "no case for flag 4");
+}
+
+TEST_F(Core, LayoutsReorderShapes) {
+  EXPECT_EQ(ConvertLayout(Shape4(1, 2, 3, 4), kNCHW, kNHWC), Shape4(1, 3, 4, 2));
+  EXPECT_EQ(ConvertLayout(Shape3(1, 2, 3), kCWN, kNWC), Shape3(3, 2, 1));
+  EXPECT_THAT(getTranspAxes<int>(kNDHWC, kNCDHW), ElementsAre(0, 4, 1, 2, 3));
+  EXPECT_EQ(toString(layoutFlag("CHWN")), "CHWN");
+  EXPECT_EQ(layoutFlag("XY"), kUNKNOWN);
+  MSHADOW_LAYOUT_SWITCH(kNDHWC, kLayout, { EXPECT_EQ(LayoutType<kLayout>::kNdim, 5); })
+  EXPECT_ERROR(ConvertLayout(Shape3(1, 2, 3), kNCHW, kNHWC), "is not of layout NCHW");
+}
+
 TEST_F(Core, DividerAgreesWithDivision) {
   for (int trial = 0; trial < 20000; ++trial) {
     const int64_t divisor = 1 + (Uniform(0, INT64_MAX - 1) >> Uniform(0, 63));

@@ -1,6 +1,6 @@
 /// \file
-/// The order of a table's calls across host threads and streams: reads overlap, and a write follows
-/// everything before it.
+/// The order of an object's calls across host threads and streams: reads overlap, and a write
+/// follows everything before it.
 #pragma once
 
 #include <memory>
@@ -32,7 +32,7 @@ class StreamOrder<gpu> {
 
   void Enter(const Call<gpu>& call, Intent intent) {
     call.Require(call.gpu_id() == gpu_id_, "the stream is on GPU ", call.gpu_id(),
-                 " and the table on GPU ", gpu_id_);
+                 " and its table or generator on GPU ", gpu_id_);
     if (call.Capturing()) return;
     StreamId id = 0;
     call.Check(cudaStreamGetId(call.cuda_stream(), &id));
@@ -125,19 +125,19 @@ class Turnstile {
   StreamOrder<Device> order_;
 };
 
-/// A call that has passed a table's turnstile.
+/// A call that has passed an object's turnstile.
 template <typename Device, Intent intent>
 class Turn : public Call<Device> {
  public:
   /// Reads on the CPU use their own thread's scratch, as they would otherwise queue for the
-  /// table's.
+  /// object's.
   Turn(const char* name, Stream<Device>* stream, Turnstile<Device>& turnstile)
       : Call<Device>(name, Device::kDevCPU && intent == Intent::kRead ? nullptr : stream) {
     turnstile.template Pass<intent>(*this);
   }
 };
 
-/// How a table's calls begin: on the stream of their keys or else the table's, past its turnstile.
+/// How an object's calls begin: on the stream of their tensors or else its own, past its turnstile.
 template <typename Device>
 class Gate {
  public:

@@ -1,0 +1,201 @@
+// Reductions, and the softmax that is built on them.
+#include <cmath>
+
+#include "test/array.h"
+
+namespace test {
+namespace {
+
+using Reduce = ArrayTest;
+
+TEST_F(Reduce, SumsOverEachAxisAgreeWithALoop) {
+  for (const Shape<3> shape : {Shape3(2, 3, 4), Shape3(3, 0, 2), Shape3(70, 1, 33),
+                               Shape3(2, 1100, 5), Shape3(1, 3, 70000), Shape3(70000, 3, 1),
+                               Shape3(3, 900, 64), Shape3(2, 5, 9000), Shape3(0, 2, 4)}) {
+    const auto items = Integers<int>(shape.Size(), -9, 9);
+    const auto src = Make(shape, items, kLayouts[shape[2] % 4 == 0 ? shape[0] % 2 : 2]);
+    std::vector<int> over[3], except[3];
+    for (int axis = 0; axis < 3; ++axis) {
+      over[axis].resize(shape[(axis + 1) % 3] * shape[(axis + 2) % 3]);
+      except[axis].resize(shape[axis]);
+    }
+    for (index_t n = 0; n < shape.Size(); ++n) {
+      const index_t i = n / shape[2] / shape[1], j = n / shape[2] % shape[1], k = n % shape[2];
+      for (int* sum : {&over[0][j * shape[2] + k], &over[1][i * shape[2] + k],
+                       &over[2][i * shape[1] + j], &except[0][i], &except[1][j], &except[2][k]}) {
+        *sum += items[n];
+      }
+    }
+    for (int axis = 0; axis < 3; ++axis) {
+      EXPECT_EQ(Evaluate(reduce_with_axis<red::sum, false>(src, axis)), over[axis]) << shape;
+      EXPECT_EQ(Evaluate(reduce_keepdim<red::sum, false>(src, axis) + 0), over[axis]) << shape;
+    }
+    EXPECT_EQ(Evaluate(sumall_except_dim<0>(src)), except[0]) << shape;
+    EXPECT_EQ(Evaluate(sumall_except_dim<1>(src)), except[1]) << shape;
+    EXPECT_EQ(Evaluate(sumall_except_dim<2>(src)), except[2]) << shape;
+  }
+}
+
+TEST_F(Reduce, SumsFuseScaleAndAccumulate) {
+  const auto ones = Filled(Shape2(70000, 3), 1.F);
+  auto out = Filled(Shape1(3), 1.F);
+  out += 2 * sum_rows(ones) * 0.25;
+  EXPECT_THAT(Read(out), Each(35001));
+  out = reduce_with_axis<red::sum, false>(ones.T(), 1);
+  EXPECT_THAT(Read(out), Each(70000));
+  EXPECT_THAT(Evaluate(sum_rows(Filled(Shape2(4096, 2), half_t(1)))), Each(4096));
+  EXPECT_ERROR(out = sumall_except_dim<0>(ones), "does not fit (3,)");
+  EXPECT_ERROR((reduce_with_axis<red::sum, false>(ones, 2)), "has no axis 2");
+}
+
+TEST_F(Reduce, ExtremesStartFromTheRightIdentity) {
+  EXPECT_THAT(
+      Evaluate(reduce_except_dim<0, red::maximum>(Make<half_t>(Shape2(1, 2), {-3.F, -2.F}))),
+      ElementsAre(-2));
+  EXPECT_THAT(Evaluate(reduce_except_dim<0, red::minimum>(Make<int>(Shape2(1, 2), {5, 7}))),
+              ElementsAre(5));
+  const auto rows = Make<float>(Shape2(2, 4), {1, 7, 7, 2, 1, 9, NAN, NAN});
+  EXPECT_THAT(Evaluate(reduce_with_axis<red::maximum, true>(rows, 1)), ElementsAre(1, 2));
+}
+
+TEST_F(Reduce, PositionsAreThoseOfTheFirstExtreme) {
+  InEachLayout({Shape2(5, 3), Shape2(9, 20000), Shape2(5000, 12)}, [&](Shape<2> shape) {
+    const auto a = Some(shape, -500, 500);
+    for (const int axis : {0, 1}) {
+      Array<2> first{With(shape, axis, 1)};
+      ForEachIndex(shape, [&](auto at) {
+        float& best = first[With(at, axis, 0)];
+        if (a[at] < a[With(at, axis, best)]) best = at[axis];
+      });
+      EXPECT_TRUE(Gives(reduce_keepdim<red::minimum, true>(Upload(a), axis), first));
+    }
+  });
+}
+
+TEST_F(Reduce, ManyColumnsAndOverlap) {
+  EXPECT_THAT(Evaluate(sum_rows(Filled(Shape2(2, 1 << 21), 1.F))), Each(2));
+  EXPECT_THAT(Evaluate(sum_rows(Empty<float>(Shape2(0, 2)))), ElementsAre(0, 0));
+  const auto a = Filled(Shape2(600, 600), 1.F);
+  a[0] = sumall_except_dim<0>(a);
+  EXPECT_THAT(Read(a[0]), Each(600));
+}
+
+TEST_F(Reduce, BitsRepeat) {
+  const auto a = Make(Shape2(3000, 100), Reals<float>(300000));
+  for (const int axis : {0, 1}) {
+    const auto sums = reduce_with_axis<red::sum, false>(a, axis);
+    const auto first = Bits(Evaluate(sums));
+    for (int run = 0; run < Rounds(20); ++run) EXPECT_EQ(Bits(Evaluate(sums)), first);
+  }
+}
+
+TEST(Reducers, AResidualKeepsWhatASumRoundsAway) {
+  volatile float sum = 0, residual = 0;
+  red::sum::SetInitValue(sum, residual);
+  red::sum::Reduce(sum, 0x1p24F, residual);
+  for (int i = 0; i < 10; ++i) red::sum::Reduce(sum, 1, residual);
+  EXPECT_EQ(sum, 0x1p24F + 10);
+  red::sum::Merge(sum, residual, 1, -1);
+  EXPECT_EQ(sum, 0x1p24F + 12);
+}
+
+template <typename T>
+class SoftmaxOf : public ArrayTest {
+ protected:
+  template <int dim>
+  void Check(std::initializer_list<Shape<dim>> shapes) {
+    InEachLayout(shapes, [&](Shape<dim> shape) {
+      constexpr int kAxis = dim == 1 ? 0 : 1;
+      // The scores are far from 0, where an exponential that ignores the maximum overflows.
+      const Array<dim, T> scores{shape, Integers<T>(shape.Size(), 120, 126)};
+      Array<dim, double> totals{With(shape, kAxis, 1)};
+      const auto power = [&](Shape<dim> at) { return std::exp(static_cast<double>(scores[at])); };
+      ForEachIndex(shape, [&](auto at) { totals[With(at, kAxis, 0)] += power(at); });
+      const auto src = Upload(scores), dst = layout_ == Layout::kPadded ? src : Empty<T>(shape);
+      Softmax(dst, src);
+      const Array<dim, T> got{shape, Read(dst)};
+      double worst = 0;
+      ForEachIndex(shape, [&](auto at) {
+        const double expected = power(at) / totals[With(at, kAxis, 0)];
+        const double error =
+            std::abs(static_cast<double>(got[at]) - expected) / (expected + kSmallest);
+        if (!(error <= worst) && !std::isnan(worst)) worst = error;
+      });
+      EXPECT_LE(worst, kTolerance);
+    });
+  }
+
+  static constexpr double kTolerance = sizeof(T) == 2 ? 1e-3 : sizeof(T) == 4 ? 2e-5 : 1e-12;
+  static constexpr double kSmallest = sizeof(T) == 2 ? 0x1p-14 : 0;
+};
+using RealTypes = testing::Types<float, double, half_t>;
+TYPED_TEST_SUITE(SoftmaxOf, RealTypes);
+
+TYPED_TEST(SoftmaxOf, RowsOfEveryLength) {
+  this->Check({Shape2(0, 3), Shape2(3, 0), Shape2(5, 1), Shape2(66000, 3), Shape2(301, 16),
+               Shape2(70, 10), Shape2(33, 64), Shape2(7, 1000), Shape2(3, 2049), Shape2(2, 8192),
+               Shape2(2, 16384), Shape2(2, 16392)});
+  this->Check({Shape1(7)});
+}
+
+TYPED_TEST(SoftmaxOf, TheMiddleOfThreeAxes) {
+  this->Check({Shape3(2, 5, 7), Shape3(3, 2000, 8), Shape3(2, 0, 4), Shape3(4, 3, 1)});
+}
+
+using SoftmaxTest = ArrayTest;
+
+TEST_F(SoftmaxTest, MaskedScoresGetNothingAndNanSpreads) {
+  const std::vector<float> scores = {-INFINITY, -INFINITY, 3, 3, 1, NAN, 1, 1};
+  const auto rows = Make(Shape2(2, 4), scores);
+  const auto columns = Make(Shape3(2, 4, 1), scores);
+  Softmax(rows, rows);
+  Softmax(columns, columns);
+  const auto nan = testing::IsNan();
+  EXPECT_THAT(Read(rows), ElementsAre(0, 0, 0.5, 0.5, nan, nan, nan, nan));
+  EXPECT_THAT(Read(columns), ElementsAre(0, 0, 0.5, 0.5, nan, nan, nan, nan));
+  EXPECT_ERROR(Softmax(rows.Slice(0, 1), rows), "(1,4), not (2,4)");
+}
+
+TEST_F(SoftmaxTest, GradientsSubtractTheLabels) {
+  InEachLayout({Shape3(5, 3, 1), Shape3(3, 9, 8), Shape3(0, 5, 1)}, [&](Shape<3> shape) {
+    const auto p = Some(shape);
+    const auto labels = Some(Shape2(shape[0], shape[2]), -1, shape[1]);
+    const auto expected = [&](float alpha, float ignored) {
+      return ArrayOf(shape, [&](auto at) {
+        const float label = labels[{at[0], at[2]}];
+        return label == ignored ? 0 : p[at] - (label == at[1] ? 1 - alpha : alpha / (shape[1] - 1));
+      });
+    };
+    const auto check = [&](const auto& probabilities, const auto& given) {
+      const auto dst = Empty<float>(probabilities.shape_);
+      SoftmaxGrad(dst, probabilities, given);
+      EXPECT_EQ(Read(dst), expected(0, NAN).items);
+      SoftmaxGrad(dst, probabilities, given, 1);
+      EXPECT_EQ(Read(dst), expected(0, 1).items);
+      SmoothSoftmaxGrad(dst, probabilities, given, 0.5F);
+      EXPECT_EQ(Read(dst), expected(0.5F, NAN).items);
+      SmoothSoftmaxGrad(probabilities, probabilities, given, -1, 0.5F);
+      EXPECT_EQ(Read(probabilities), expected(0.5F, -1).items);
+    };
+    check(Upload(p), Upload(labels));
+    if (shape[2] == 1)
+      check(Make(Shape2(shape[0], shape[1]), p.items, layout_), Make(labels.items));
+  });
+  const auto p = Empty<float>(Shape2(2, 3));
+  EXPECT_ERROR(SoftmaxGrad(p, p, Make<float>({0})), "labels (1,) do not both fit shape (2,3)");
+}
+
+TEST(Exponential, IsWithinTwoUnitsOfTheLastPlace) {
+  for (int i = -110000; i < 88700; ++i) {
+    const float x = i * 1e-3F;
+    const double exact = std::exp(double{x});
+    ASSERT_NEAR(kv::Exponential(x), exact, exact * 0x1p-22 + 0x1p-149) << x;
+  }
+  EXPECT_EQ(kv::Exponential(89.F), INFINITY);
+  EXPECT_EQ(kv::Exponential(INFINITY), INFINITY);
+  EXPECT_EQ(kv::Exponential(-INFINITY), 0);
+  EXPECT_TRUE(std::isnan(kv::Exponential(NAN)));
+}
+
+}  // namespace
+}  // namespace test
