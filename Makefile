@@ -7,7 +7,8 @@ CXXFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Werror
 SANITIZERS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 LINT_TOOLS := $(BUILD)/lint/bin
-# The peer of one CPU benchmark, where it is installed.
+# The peers of the CPU benchmarks, where they are installed.
+EIGEN_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I eigen3 2>/dev/null))
 ABSL_LIBS = $(shell pkg-config --libs-only-l absl_flat_hash_map 2>/dev/null)
 
 # Goals run one after another, so `make setup test` works; each then compiles on every core.
@@ -15,15 +16,16 @@ BUILD_ALL = $(MAKE) --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$
 
 # A source compiles into one folder for each way in which it is built.
 WAY := $(if $(NVCC),gpu,cpu)
-COMPILE_cpu = $(CXX) $(MSHADOW_CXXFLAGS) $(CXXFLAGS) $(WARNINGS)
-COMPILE_asan = $(COMPILE_cpu) $(SANITIZERS)
+COMPILE_cpu = $(CXX) $(MSHADOW_CXXFLAGS) $(EIGEN_FLAGS) $(CXXFLAGS) $(WARNINGS)
+# Without CBLAS, so that the built-in product is tested for every type.
+COMPILE_asan = $(COMPILE_cpu) $(SANITIZERS) -UMSHADOW_USE_CBLAS
 COMPILE_tsan = $(COMPILE_cpu) -O1 -g1 -fsanitize=thread
 COMPILE_gpu = $(NVCC) $(MSHADOW_NVCCFLAGS) -x cu -Werror=all-warnings \
   $(addprefix -Xcompiler=,$(CXXFLAGS) $(WARNINGS))
-LINK_cpu = $(CXX) $(MSHADOW_LDFLAGS)
+LINK_cpu = $(CXX) $^ $(MSHADOW_LDFLAGS)
 LINK_asan = $(LINK_cpu) $(SANITIZERS)
-LINK_tsan = $(CXX) -fsanitize=thread
-LINK_gpu = $(NVCC) $(MSHADOW_NVCC_LDFLAGS)
+LINK_tsan = $(CXX) $^ -fsanitize=thread
+LINK_gpu = $(NVCC) $^ $(MSHADOW_NVCC_LDFLAGS)
 
 SOURCES := $(shell find mshadow_kv guide test -name '*.h' -o -name '*.cuh' -o -name '*.cc' -o -name '*.cu')
 TRAINER := $(filter guide/recommender/%.cc,$(SOURCES))
@@ -31,9 +33,10 @@ TESTS_gpu := $(filter-out test/guide/%,$(filter %_test.cc,$(SOURCES)))
 TESTS_cpu := $(filter %_test.cc,$(SOURCES)) $(filter-out %/main.cc,$(TRAINER))
 TESTS_asan := $(TESTS_cpu)
 TESTS_tsan := $(filter test/table/%,$(TESTS_cpu)) test/build/plain_openmp.cc
-BENCHMARKS := $(filter test/bench/%.cc $(if $(NVCC),test/bench/%.cu),$(SOURCES))
+TUTORIALS := basics operator expression tables
+PROGRAMS := recommender convnet $(TUTORIALS)
 
-.PHONY: help setup setup-dev run tables test test-sanitize bench lint format doc clean announce
+.PHONY: help setup setup-dev run convnet $(TUTORIALS) test test-sanitize bench lint format doc clean announce
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  \1\t\2/p' Makefile | expand -t 18
@@ -51,17 +54,28 @@ run: announce ## Train the recommender: make run [DATA=file] [ARGS='--help']
 	@$(BUILD_ALL) $(BUILD)/$(WAY)/recommender
 	@$(BUILD)/$(WAY)/recommender $${RATINGS_FILE:+--data="$$RATINGS_FILE"} $(ARGS)
 
-tables: announce ## Run the guide's example of each table
-	@$(BUILD_ALL) $(BUILD)/$(WAY)/tables
-	@$(BUILD)/$(WAY)/tables
+basics: ## Run the tutorial on tensors and expressions
+operator: ## Run the tutorial on defining an operator
+expression: ## Run the tutorial on defining an expression
+tables: ## Run the example of each table
+convnet: ## Train a small network on Fashion-MNIST: make convnet [ARGS='--help']
+# The threads of OpenBLAS and of OpenMP would spin against each other between short calls.
+convnet test: export OPENBLAS_NUM_THREADS ?= 1
+convnet $(TUTORIALS): announce
+	@$(BUILD_ALL) $(BUILD)/$(WAY)/$@
+	@$(BUILD)/$(WAY)/$@ $(ARGS)
 
+test: export CXX := $(CXX)
+test: export NVCC := $(NVCC)
 test: announce ## Run the suites; GPU tests are skipped without a GPU
-	@$(BUILD_ALL) $(addprefix $(BUILD)/,$(WAY)/tests $(WAY)/recommender $(WAY)/tables cpu/tests)
+	@$(BUILD_ALL) $(addprefix $(BUILD)/$(WAY)/,tests $(PROGRAMS)) $(BUILD)/cpu/tests
 	$(BUILD)/cpu/tests --gtest_brief=1 $(ARGS)
 	$(if $(NVCC),$(BUILD)/gpu/tests --gtest_brief=1 $(ARGS))
 	test/guide/cli_test.sh $(BUILD)/$(WAY)/recommender
-	test/guide/tables_test.sh $(BUILD)/$(WAY)/tables
-	CXX='$(CXX)' NVCC='$(NVCC)' test/build/clients_test.sh
+	test/guide/tutorials_test.sh $(BUILD)/$(WAY) $(TUTORIALS)
+	test/build/clients_test.sh
+	test/build/mistakes_test.sh
+	test/compat/compat_test.sh
 
 test-sanitize: ## Run the CPU suite under ASan and UBSan, and the tables' under TSan
 	@$(BUILD_ALL) $(BUILD)/asan/tests $(BUILD)/tsan/tests
@@ -72,6 +86,7 @@ bench: announce ## Time ours beside the peers: make bench [ARGS=--benchmark_filt
 	@$(BUILD_ALL) $(BUILD)/$(WAY)/benchmarks
 	$(BUILD)/$(WAY)/benchmarks --benchmark_out=$(BUILD)/bench.json $(ARGS) >/dev/null
 	@python3 test/bench/report.py $(BUILD)/bench.json
+	@$(if $(NVCC),$(if $(ARGS),,python3 test/bench/compile_time.py $(NVCC)))
 
 lint: ## Check format, clang-tidy, ruff and mypy
 	$(LINT_TOOLS)/clang-format --dry-run --Werror $(SOURCES)
@@ -95,7 +110,7 @@ announce:
 	@$(if $(NVCC),,echo "nvcc was not found: building for the CPU only")
 
 tidy/%.cc:
-	$(LINT_TOOLS)/clang-tidy --quiet $*.cc -- -std=c++17 -I.
+	$(LINT_TOOLS)/clang-tidy --quiet $*.cc -- -std=c++17 -I. $(MSHADOW_COMPAT_FLAGS) $(EIGEN_FLAGS) -DMSHADOW_USE_CBLAS=1
 
 CUDA_ROOT = $(abspath $(dir $(realpath $(NVCC)))..)
 tidy/%.cu:
@@ -109,14 +124,17 @@ $(BUILD)/$(1)/%.o: %
 	@mkdir -p $$(@D) && echo "compiling $$< ($(1))"
 	@$$(COMPILE_$(1)) -MMD -MP -MF $$@.d -c $$< -o $$@
 $(BUILD)/$(1)/recommender: $(call objects,$(1),$(TRAINER))
-	@$$(LINK_$(1)) $$^ -o $$@
-$(BUILD)/$(1)/tables: $(call objects,$(1),guide/tables.cc)
-	@$$(LINK_$(1)) $$^ -o $$@
+	@$$(LINK_$(1)) -o $$@
+$(BUILD)/$(1)/convnet: $(call objects,$(1),guide/convnet/main.cc)
+	@$$(LINK_$(1)) -lz -o $$@
+$(addprefix $(BUILD)/$(1)/,$(TUTORIALS)): $(BUILD)/$(1)/%: $(call objects,$(1),guide/%.cc)
+	@$$(LINK_$(1)) -o $$@
 $(BUILD)/$(1)/tests: $(call objects,$(1),$(TESTS_$(1)))
-	@$$(LINK_$(1)) $$^ -lgmock -lgtest_main -lgtest -o $$@
-$(BUILD)/$(1)/benchmarks: $(call objects,$(1),$(BENCHMARKS))
-	@$$(LINK_$(1)) $$^ -lbenchmark $$(ABSL_LIBS) -o $$@
+	@$$(LINK_$(1)) -lgmock -lgtest_main -lgtest -o $$@
+$(BUILD)/$(1)/benchmarks: $(call objects,cpu,$(filter test/bench/%.cc,$(SOURCES)))
+	@$$(LINK_$(1)) -lbenchmark $$(ABSL_LIBS) -o $$@
 endef
 $(foreach way,cpu asan tsan gpu,$(eval $(call RULES,$(way))))
+$(BUILD)/gpu/benchmarks: $(call objects,gpu,$(filter test/bench/%.cu,$(SOURCES)))
 -include $(shell find $(BUILD) -name '*.o.d' 2>/dev/null)
 

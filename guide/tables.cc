@@ -1,31 +1,8 @@
 // A short use of each table. `make tables` runs them, on the GPU if there is one.
-#include <iostream>
-#include <vector>
-
+#include "guide/tutorial.h"
 #include "mshadow_kv/hash_table.h"
 #include "mshadow_kv/reduction_map.h"
 #include "mshadow_kv/static_table.h"
-
-namespace {
-
-using namespace mshadow;
-using namespace mshadow::expr;
-
-template <typename xpu, typename T>
-TensorContainer<xpu, 1, T> Upload(std::vector<T> items) {
-  TensorContainer<xpu, 1, T> tensor(Shape1(static_cast<index_t>(items.size())));
-  Copy(tensor, Tensor<cpu, 1, T>(items.data(), tensor.shape_));
-  return tensor;
-}
-
-template <typename xpu, int dim>
-void Print(const char* title, const Tensor<xpu, dim>& tensor) {
-  std::vector<float> items(tensor.shape_.Size());
-  Copy(Tensor<cpu, dim>(items.data(), tensor.shape_), tensor);
-  std::cout << title << ':';
-  for (const float item : items) std::cout << ' ' << item;
-  std::cout << '\n';
-}
 
 // A cache of two rows, which forgets the key that was used longest ago.
 template <typename xpu>
@@ -68,22 +45,10 @@ void Aggregate() {
   Print("highest bids", bids);  // 9 4
 }
 
-template <typename xpu>
-int RunAll() {
-  Cache<xpu>();
-  Serve<xpu>();
-  Aggregate<xpu>();
-  return 0;
-}
-
-}  // namespace
-
-int main() try {
-#if MSHADOW_CUDA_KERNELS
-  if (DeviceCount<gpu>() > 0) return RunAll<gpu>();
-#endif
-  return RunAll<cpu>();
-} catch (const std::exception& error) {
-  std::cerr << "error: " << error.what() << '\n';
-  return 1;
+int main() {
+  return OnTheBestDevice([](auto device) {
+    Cache<decltype(device)>();
+    Serve<decltype(device)>();
+    Aggregate<decltype(device)>();
+  });
 }

@@ -4,7 +4,7 @@
 set -euo pipefail
 
 packages=(g++ make cmake python3 libgtest-dev libgmock-dev libbenchmark-dev libcli11-dev
-  libabsl-dev pkg-config)
+  libabsl-dev libeigen3-dev libopenblas-dev libdmlc-dev zlib1g-dev dataset-fashion-mnist pkg-config)
 [ $# -eq 0 ] || packages+=(doxygen python3-venv)
 
 missing=()

@@ -112,11 +112,12 @@ MSHADOW_DATA_TYPE(uint64_t, kUint64, CUDA_R_64U, "unsigned long long");
   MSHADOW_CASE(::std::int8_t, __VA_ARGS__)  \
   MSHADOW_CASE(::std::int32_t, __VA_ARGS__) MSHADOW_CASE(::std::int64_t, __VA_ARGS__)
 #define MSHADOW_CASE_BFLOAT(...) MSHADOW_CASE(::mshadow::bfloat::bf16_t, __VA_ARGS__)
-#define MSHADOW_CASES_ALL(...)                                                         \
-  MSHADOW_CASES_COMMON(__VA_ARGS__)                                                    \
-  MSHADOW_CASE_BFLOAT(__VA_ARGS__)                                                     \
-  MSHADOW_CASE(::std::int16_t, __VA_ARGS__) MSHADOW_CASE(::std::uint16_t, __VA_ARGS__) \
-      MSHADOW_CASE(::std::uint32_t, __VA_ARGS__) MSHADOW_CASE(::std::uint64_t, __VA_ARGS__)
+#define MSHADOW_CASES_ALL(...)               \
+  MSHADOW_CASES_COMMON(__VA_ARGS__)          \
+  MSHADOW_CASE_BFLOAT(__VA_ARGS__)           \
+  MSHADOW_CASE(::std::int16_t, __VA_ARGS__)  \
+  MSHADOW_CASE(::std::uint16_t, __VA_ARGS__) \
+  MSHADOW_CASE(::std::uint32_t, __VA_ARGS__) MSHADOW_CASE(::std::uint64_t, __VA_ARGS__)
 // Clients' kernels were never written for bfloat16.
 #ifdef __CUDACC__
 #define MSHADOW_CASE_HOST_BFLOAT(...)

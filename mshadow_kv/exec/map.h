@@ -16,6 +16,16 @@
 
 namespace mshadow::detail {
 
+/// Covers columns [x, stop) of row `y`.
+template <int n, typename Body>
+MSHADOW_FORCE_INLINE void MapSpan(const Body& body, int64_t y, int64_t x, int64_t stop,
+                                  bool packed) {
+  if (packed) {
+    for (; x + n <= stop; x += n) body.Store(y, x, body.template Load<n>(y, x));
+  }
+  for (; x < stop; ++x) body.Store(y, x, body.template Load<1>(y, x));
+}
+
 /// Covers `rows` x `cols`, in packets of `n` as far as they fit a row if `packed`, else singly.
 template <int n, typename Body>
 void Map(const Call<cpu>& /*call*/, int64_t rows, int64_t cols, bool packed, const Body& shared) {
@@ -28,10 +38,8 @@ void Map(const Call<cpu>& /*call*/, int64_t rows, int64_t cols, bool packed, con
     int64_t x = (begin - y * stretches) * kStretch;
     for (int64_t i = begin; i < end; ++i) {
       const int64_t stop = Min(cols, x + kStretch);
-      if (packed) {
-        for (; x + n <= stop; x += n) body.Store(y, x, body.template Load<n>(y, x));
-      }
-      for (; x < stop; ++x) body.Store(y, x, body.template Load<1>(y, x));
+      MapSpan<n>(body, y, x, stop, packed);
+      x = stop;
       if (x == cols) ++y, x = 0;
     }
   });

@@ -53,8 +53,8 @@ class Tiling {
 template <int n, typename Body>
 void MapTiles(const Call<cpu>& /*call*/, int64_t rows, int64_t cols, Grain grain, bool packed,
               const Body& shared) {
-  // Strips one packet wide read few enough rows at once to fit one set of the L1 cache.
-  constexpr int kHeight = 64, kWidth = 256, kStrip = 2 * n;
+  // A strip writes a cache line of each row. A tile of few rows fits the L1 cache with no strips.
+  constexpr int kHeight = 64, kWidth = 256, kStrip = 2 * n, kFewRows = 8;
   const Tiling tiles(rows, cols, grain, kHeight, kWidth);
   ParallelFor(tiles.count(), rows * cols / tiles.count(), [&](int64_t begin, int64_t end) {
     const Body body = shared;
@@ -62,14 +62,14 @@ void MapTiles(const Call<cpu>& /*call*/, int64_t rows, int64_t cols, Grain grain
       const Tiling::Tile tile = tiles[i];
       const int64_t last_y = tile.y + tile.rows * tiles.step(), stop = tile.x + tile.cols;
       int64_t x = tile.x;
-      for (; packed && x + kStrip <= stop; x += kStrip) {
+      for (; packed && tile.rows > kFewRows && x + kStrip <= stop; x += kStrip) {
         for (int64_t y = tile.y; y < last_y; y += tiles.step()) {
           body.Store(y, x, body.template Load<n>(y, x));
           body.Store(y, x + n, body.template Load<n>(y, x + n));
         }
       }
       for (int64_t y = tile.y; x < stop && y < last_y; y += tiles.step()) {
-        for (int64_t at = x; at < stop; ++at) body.Store(y, at, body.template Load<1>(y, at));
+        MapSpan<n>(body, y, x, stop, packed);
       }
     }
   });

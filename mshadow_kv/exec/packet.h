@@ -91,6 +91,27 @@ MSHADOW_XINLINE T* AtGlobalAddress(uintptr_t address) {
 #endif
 }
 
+#ifndef __CUDA_ARCH__
+#ifdef __AVX__
+using Register = char __attribute__((vector_size(32), aligned(1), may_alias));
+#else
+using Register = char __attribute__((vector_size(16), aligned(1), may_alias));
+#endif
+
+/// g++ -O2 turns a plain loop into a `memcpy`, which then keeps every packet on the stack.
+template <int n, typename T>
+MSHADOW_FORCE_INLINE void MoveInRegisters(T* to, const T* from) {
+  if constexpr (n > 1 && n * sizeof(T) % sizeof(Register) == 0 &&
+                sizeof(Register) % sizeof(T) == 0) {
+    constexpr int kItems = sizeof(Register) / sizeof(T);
+    *reinterpret_cast<Register*>(to) = *reinterpret_cast<const Register*>(from);
+    MoveInRegisters<n - kItems>(to + kItems, from + kItems);
+  } else if constexpr (n > 0) {
+    for (int i = 0; i < n; ++i) to[i] = from[i];
+  }
+}
+#endif
+
 /// How soon memory is needed again. What is used once leaves the GPU's L2 cache first.
 enum class Use { kAgain, kOnce };
 
@@ -111,7 +132,7 @@ MSHADOW_XINLINE Packet<T, n> LoadPacket(const T* data) {
   }
 #else
   Packet<T, n> packet;
-  for (int i = 0; i < n; ++i) packet[i] = data[i];
+  MoveInRegisters<n>(packet.item, data);
   return packet;
 #endif
 }
@@ -131,7 +152,7 @@ MSHADOW_XINLINE void StorePacket(T* data, const Packet<T, n>& packet) {
     *data = packet[0];
   }
 #else
-  for (int i = 0; i < n; ++i) data[i] = packet[i];
+  MoveInRegisters<n>(data, packet.item);
 #endif
 }
 

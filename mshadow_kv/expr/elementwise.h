@@ -53,16 +53,25 @@ template <typename Op, typename DType, int dim, int dev_mask, int kind, typename
 inline constexpr bool kMayTranspose<MapNode<Op, DType, dim, dev_mask, kind, Plans...>> =
     (kMayTranspose<Plans> || ...);
 
+/// Scalars have no rank of their own.
+template <typename... Ranks>
+constexpr int RankOfFirst(Ranks... ranks) {
+  int first = 0;
+  ((first = first != 0 ? first : ranks), ...);
+  return first;
+}
+
 template <typename Op, typename DType, int kind, typename... Es>
 auto MakeMap(const Es&... operands) {
-  constexpr int kDim = (kDimOf<Es> | ...);  // Scalars add nothing, and the rest must agree.
+  constexpr int kKind = (kind | expr::type::kMapper) & expr::type::kChainer;
+  constexpr int kDim = RankOfFirst(kDimOf<Es>...);
   static_assert(((kDimOf<Es> == kDim || kDimOf<Es> == 0) && ...),
                 "the operands of an element-wise expression have different numbers of axes");
-  MapNode<Op, DType, kDim, (kDevMaskOf<Es> & ...), kind | expr::type::kMapper, PlanType<Es>...>
-  node(PlanOf(operands)...);
+  MapNode<Op, DType, kDim, (kDevMaskOf<Es> & ...), kKind, PlanType<Es>...> node(
+      PlanOf(operands)...);
   bool shaped = false;
   const auto match = [&](const auto& operand) {
-    if constexpr (kDimOf<std::decay_t<decltype(operand)>> > 0) {
+    if constexpr (kDimOf<std::decay_t<decltype(operand)>> == Max(kDim, 1)) {
       const auto shape = ShapeOf(operand);
       Require(!shaped || shape == node.shape_, "element-wise expression", "shapes ", node.shape_,
               " and ", shape, " differ");
@@ -99,10 +108,22 @@ template <typename Number, int kind>
 using IfNumber = std::enable_if_t<kIsNumber<Number> && kind != expr::type::kComplex, int>;
 
 template <typename DType, typename... Others>
-constexpr void CheckSameType() {
-  static_assert((std::is_same_v<DType, Others> && ...),
-                "the element types differ: convert with tcast");
+constexpr bool CheckSameType() {
+  constexpr bool kSame = (std::is_same_v<DType, Others> && ...);
+  static_assert(kSame, "the element types differ: convert with tcast");
+  return kSame;
 }
+
+/// Takes the place of an operator that was refused, so that it adds no errors of its own.
+struct Refused {
+  template <typename DType, typename... Others>
+  MSHADOW_XINLINE static DType Map(DType first, Others... /*others*/) {
+    return first;
+  }
+};
+
+template <typename Op, typename... DTypes>
+using OnSameTypes = std::conditional_t<CheckSameType<DTypes...>(), Op, Refused>;
 
 }  // namespace detail
 
@@ -117,8 +138,7 @@ auto F(const Exp<A, DType, ka>& a) {
 /// `Op::Map(a, b)` for each element.
 template <typename Op, typename A, typename B, typename DType, typename BType, int ka, int kb>
 auto F(const Exp<A, DType, ka>& a, const Exp<B, BType, kb>& b) {
-  detail::CheckSameType<DType, BType>();
-  return detail::MakeMap<Op, DType, ka | kb>(a.self(), b.self());
+  return detail::MakeMap<detail::OnSameTypes<Op, DType, BType>, DType, ka | kb>(a.self(), b.self());
 }
 
 /// `Op::Map(a, number)` for each element.
@@ -139,8 +159,8 @@ auto F(Number number, const Exp<B, DType, kb>& b) {
 template <typename Op, typename A, typename B, typename C, typename DType, typename BType,
           typename CType, int ka, int kb, int kc>
 auto F(const Exp<A, DType, ka>& a, const Exp<B, BType, kb>& b, const Exp<C, CType, kc>& c) {
-  detail::CheckSameType<DType, BType, CType>();
-  return detail::MakeMap<Op, DType, ka | kb | kc>(a.self(), b.self(), c.self());
+  return detail::MakeMap<detail::OnSameTypes<Op, DType, BType, CType>, DType, ka | kb | kc>(
+      a.self(), b.self(), c.self());
 }
 
 /// Each element converted to `DType`, as `static_cast` does.

@@ -107,7 +107,9 @@ template <typename E, typename DType, int kind>
 auto PlanOf(const expr::Exp<E, DType, kind>& e) {
   static_assert(kind != expr::type::kComplex,
                 "this expression can only be the whole right side of an assignment");
-  if constexpr (kIsNode<E>) {
+  if constexpr (kind == expr::type::kComplex) {
+    return Matrix<DType>{};  // So that no other error follows.
+  } else if constexpr (kIsNode<E>) {
     return e.self();
   } else {
     using expr::MakePlan;
@@ -132,7 +134,9 @@ auto StreamOf(const E& e) {
 template <typename Device, int dim, typename E>
 constexpr void CheckOperand() {
   static_assert(kDimOf<E> == dim, "the expression has the wrong number of axes");
-  static_assert((kDevMaskOf<E> & Device::kDevMask) != 0, "the expression is on the wrong device");
+  constexpr bool kSaidAlready = kIsNode<E> && kDevMaskOf<E> == 0;
+  static_assert(kSaidAlready || (kDevMaskOf<E> & Device::kDevMask) != 0,
+                "the expression is on the wrong device");
 }
 
 }  // namespace detail

@@ -44,7 +44,7 @@ struct SaveResult {
 /// The rows of a shape, split at an axis that is not the last.
 template <int dim>
 RowSplit SplitRows(const Shape<dim>& shape, int axis) {
-  const int64_t inner = shape.ProdShape(axis + 1, dim - 1);
+  const int64_t inner = dim <= 2 ? 1 : shape.ProdShape(axis + 1, dim - 1);
   return {inner == 0 ? 0 : static_cast<int64_t>(shape.ProdShape(0, axis)), shape[axis],
           Divider(inner)};
 }

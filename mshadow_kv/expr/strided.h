@@ -7,14 +7,6 @@
 
 namespace mshadow::detail {
 
-struct Position {
-  int64_t y = 0, x = 0;
-
-  MSHADOW_XINLINE Position Plus(const Position& step, int64_t times) const {
-    return {y + step.y * times, x + step.x * times};
-  }
-};
-
 template <int dim>
 struct Walk {
   Shape<dim> shape{};
@@ -107,13 +99,7 @@ class StridedNode
   MSHADOW_XINLINE Packet<DType, n> Load(int64_t y, int64_t x) const {
     const Position at = Source(y, x);
     if constexpr (course != Course::kAlong && n > 1) {
-      if (!passes_packets_) {
-        Packet<DType, n> packet;
-        MSHADOW_UNROLL
-        for (int i = 0; i < n; ++i)
-          packet[i] = src_.Eval(at.y + i * along().y, at.x + i * along().x);
-        return packet;
-      }
+      if (!passes_packets_) return LoadStepping(src_, at, along(), std::make_index_sequence<n>());
     }
     return src_.template Load<n>(at.y, at.x);
   }

@@ -2,9 +2,26 @@
 /// The node behind `.T()`.
 #pragma once
 
+#include <utility>
+
 #include "node.h"
 
 namespace mshadow::detail {
+
+struct Position {
+  int64_t y = 0, x = 0;
+
+  MSHADOW_XINLINE Position Plus(const Position& step, int64_t times) const {
+    return {y + step.y * times, x + step.x * times};
+  }
+};
+
+/// The elements that are `step` apart from `first` on. Spelled out, they stay in registers.
+template <typename Plan, size_t... i>
+MSHADOW_XINLINE Packet<ElementOf<Plan>, sizeof...(i)> LoadStepping(
+    const Plan& plan, Position first, Position step, std::index_sequence<i...> /*items*/) {
+  return {{plan.Eval(first.Plus(step, i).y, first.Plus(step, i).x)...}};
+}
 
 template <typename Src, int src_dim, int dev_mask>
 class TransposeNode
@@ -14,7 +31,10 @@ class TransposeNode
     this->shape_ = Shape2(src_shape[1], src_shape[0]);
   }
 
-  MSHADOW_XINLINE ElementOf<Src> Eval(int64_t y, int64_t x) const { return src_.Eval(x, y); }
+  template <int n>
+  MSHADOW_XINLINE Packet<ElementOf<Src>, n> Load(int64_t y, int64_t x) const {
+    return LoadStepping(src_, {x, y}, {1, 0}, std::make_index_sequence<n>());
+  }
 
   template <typename Device>
   Access Bind(Binder<Device>& binder) {

@@ -72,7 +72,7 @@ struct Packing : Patches {
   MSHADOW_XINLINE auto operator()(int64_t y, int64_t x, const Src& matrix) const {
     const auto [plane, row] = height(y);
     const auto [image, channel] = channels(plane);
-    const Span tall = down.window.Covering(row), wide = across.window.Covering(x);
+    const Interval tall = down.window.Covering(row), wide = across.window.Covering(x);
     Accumulator<ElementOf<Src>> sum = 0;
     for (int64_t i = tall.begin; i < tall.end; ++i) {
       const DivMod tap_y = down.Tap(i, row);

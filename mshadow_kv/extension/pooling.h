@@ -45,7 +45,7 @@ struct Pooling {
   MSHADOW_XINLINE auto operator()(int64_t y, int64_t x, const Src& src) const {
     using Folder = FoldValues<Reducer, ElementOf<Src>>;
     const auto [stop, first_row] = rows(y);
-    const Span tall = down.Covered(stop), wide = across.Covered(x);
+    const Interval tall = down.Covered(stop), wide = across.Covered(x);
     auto state = Folder::Empty();
     for (int64_t i = tall.begin; i < tall.end; ++i) {
       for (int64_t j = wide.begin; j < wide.end; ++j)
@@ -64,7 +64,7 @@ struct Unpooling {
   MSHADOW_XINLINE auto operator()(int64_t y, int64_t x, const Src& src, const Pooled& pooled,
                                   const Grad& grad) const {
     const auto [index, first_row] = rows(y);
-    const Span tall = down.Covering(index), wide = across.Covering(x);
+    const Interval tall = down.Covering(index), wide = across.Covering(x);
     const auto element = Widened(src, y, x);
     Accumulator<ElementOf<Src>> sum = 0;
     for (int64_t i = tall.begin; i < tall.end; ++i) {

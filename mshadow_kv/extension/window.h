@@ -6,7 +6,7 @@
 
 namespace mshadow::detail {
 
-struct Span {
+struct Interval {
   int64_t begin, end;
 };
 
@@ -28,13 +28,13 @@ class Window {
   void set_stops(int64_t stops) { stops_ = stops; }
 
   /// The indices that the window covers at a stop.
-  MSHADOW_XINLINE Span Covered(int64_t stop) const {
+  MSHADOW_XINLINE Interval Covered(int64_t stop) const {
     const int64_t first = stop * stride() - pad_;
     return {Max<int64_t>(first, 0), Min(first + size_, length_)};
   }
 
   /// The stops at which it covers an index.
-  MSHADOW_XINLINE Span Covering(int64_t index) const {
+  MSHADOW_XINLINE Interval Covering(int64_t index) const {
     const int64_t at = index + pad_;
     return {stride_(Max<int64_t>(at - size_ + stride(), 0)).quotient,
             Min(stride_(at).quotient + 1, stops_)};

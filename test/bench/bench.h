@@ -4,7 +4,6 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <functional>
 #include <map>
@@ -74,17 +73,6 @@ inline std::vector<double> Repeat(const std::function<double()>& sample) {
   return samples;
 }
 
-/// The median microseconds of `work` by the host's clock, with `prepare` before each run.
-inline double HostTime(const std::function<void()>& work, const std::function<void()>& prepare) {
-  return Median(Repeat([&] {
-    prepare();
-    const auto start = std::chrono::steady_clock::now();
-    work();
-    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
-        .count();
-  }));
-}
-
 /// Data is a hash of its position, so that the device makes it and the host can check it.
 struct Hash {
   MSHADOW_XINLINE static int64_t Map(int64_t i) { return static_cast<int64_t>(detail::Mix(1, i)); }
@@ -118,6 +106,10 @@ enum class Skew { kUniform, kZipf, kEqual };
 
 inline std::string Name(Skew skew) {
   return skew == Skew::kUniform ? "uniform" : skew == Skew::kZipf ? "zipf" : "equal";
+}
+
+inline std::string Name(const Shape<2>& shape) {
+  return std::to_string(shape[0]) + "x" + std::to_string(shape[1]);
 }
 
 inline constexpr int kRows = 1000000;

@@ -4,23 +4,10 @@
 
 #include "mshadow_kv/hash_table.h"
 #include "mshadow_kv/sort.h"
-#include "test/bench/bench.h"
+#include "test/bench/cpu.h"
 
 namespace bench {
 namespace {
-
-/// `measure()` with OpenMP held to one thread.
-double OnOneThread(const std::function<double()>& measure) {
-#ifdef _OPENMP
-  const int threads = omp_get_max_threads();
-  omp_set_num_threads(1);
-  const double time = measure();
-  omp_set_num_threads(threads);
-  return time;
-#else
-  return measure();
-#endif
-}
 
 Times SortPairs() {
   constexpr int32_t kSize = 1 << 22;

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "test/bench/gpu.cuh"
 
 namespace bench {
@@ -46,11 +48,61 @@ Times BiasSigmoid() {
   return {{"ours", time}};
 }
 
+Times Transpose(Shape<2> shape) {
+  auto a = Empty<float>(Shape2(shape[1], shape[0]));
+  const auto b = Noisy<float>(shape);
+  const double time = Time([&] { a = b.T(); });
+  for (const int64_t i : Samples(shape.Size()))
+    Check(Download(a.FlatTo1D().Slice(i, i + 1))[0] ==
+          Noise(i % shape[0] * shape[1] + i / shape[0]));
+  return {{"ours", time}};
+}
+
+template <int axis>
+Times Sum(Shape<2> shape) {
+  auto sums = Empty<float>(Shape1(shape[1 - axis]));
+  const auto b = Noisy<float>(shape);
+  const double time = Time([&] { sums = sumall_except_dim<1 - axis>(b); });
+  for (const int64_t i : {int64_t{0}, sums.size(0) / 2, sums.size(0) - 1}) {
+    double expected = 0;
+    for (int64_t j = 0; j < shape[axis]; ++j)
+      expected += Noise(axis == 0 ? j * shape[1] + i : i * shape[1] + j);
+    Check(Near(Download(sums.Slice(i, i + 1))[0], expected, 1e-3));
+  }
+  return {{"ours", time}};
+}
+
+Times SoftmaxRows(Shape<2> shape) {
+  const auto a = Empty<float>(shape), b = Noisy<float>(shape);
+  const double time = Time([&] { Softmax(a, b); });
+  for (const int64_t y : Samples(shape[0])) {
+    const auto powers =
+        Tabulate(shape[1], [&](int64_t x) { return std::exp(double{Noise(y * shape[1] + x)}); });
+    const double total = std::accumulate(powers.begin(), powers.end(), 0.0);
+    const auto row = Download(a[y]);
+    for (int64_t x = 0; x < shape[1]; ++x) Check(Near(row[x] * total, powers[x]));
+  }
+  return {{"ours", time}};
+}
+
+void RegisterShapes(const std::string& name, Times (*measure)(Shape<2>),
+                    std::array<double, 3> musts, double goal) {
+  const int64_t widths[] = {kSide, 64, 3};
+  for (int i = 0; i < 3; ++i) {
+    const Shape<2> shape = Shape2(kSize / widths[i], widths[i]);
+    Register("expr/" + name + "/" + Name(shape), {musts[i], goal}, [=] { return measure(shape); });
+  }
+}
+
 [[maybe_unused]] const bool kRegistered = HaveGpu() && [] {
   Register("expr/copy", {}, DeviceCopy);
   Register("expr/multiply_add/float", {350, 350}, MultiplyAdd<float>);
   Register("expr/multiply_add/half", {185, 175}, MultiplyAdd<mshadow::half::half_t>);
   Register("expr/bias_sigmoid", {185, 175}, BiasSigmoid);
+  RegisterShapes("transpose", Transpose, {200, 200, 250}, 175);
+  RegisterShapes("sum0", Sum<0>, {100, 100, 110}, 88);
+  RegisterShapes("sum1", Sum<1>, {100, 100, 135}, 88);
+  RegisterShapes("softmax", SoftmaxRows, {200, 185, 220}, 175);
   return true;
 }();
 

@@ -7,7 +7,17 @@ from pathlib import Path
 from typing import Any
 
 OWN_COLUMNS = ("ours", "must", "goal")
-PEER_COLUMNS = ("CUB", "Thrust", "PyTorch", "stable_sort", "absl", "all_cores", "bytes_a_key")
+PEER_COLUMNS = (
+    "CUB",
+    "Thrust",
+    "PyTorch",
+    "stable_sort",
+    "absl",
+    "Eigen",
+    "OpenBLAS",
+    "all_cores",
+    "bytes_a_key",
+)
 
 
 def torch_time(name: str) -> float | None:

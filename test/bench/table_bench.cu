@@ -1,5 +1,6 @@
 #include "mshadow_kv/hash_table.h"
 #include "mshadow_kv/static_table.h"
+#include "test/bench/cpu.h"
 #include "test/bench/gpu.cuh"
 
 namespace bench {

@@ -51,6 +51,18 @@ def expression(name: str, dtype: str = "float") -> list[Work]:
     return ways.get(name, [])
 
 
+def on_shape(name: str, shape: str) -> list[Work]:
+    b = noise(*map(int, shape.split("x")))
+    a = b.new_empty(b.T.shape)
+    ways: dict[str, Work] = {
+        "transpose": lambda: a.copy_(b.T),
+        "sum0": lambda: b.sum(0),
+        "sum1": lambda: b.sum(1),
+        "softmax": lambda: b.softmax(1),
+    }
+    return [ways[name]]
+
+
 def embedding(call: str, skew: str, n: int, dim: int) -> list[Work]:
     ids, table, grad = draw_ids(skew, n), noise(ROWS, dim), noise(n, dim)
     state = torch.zeros_like(table)
@@ -78,6 +90,8 @@ def embedding(call: str, skew: str, n: int, dim: int) -> list[Work]:
 
 def ways_to_do(name: str) -> list[Work]:
     match name.split("/"):
+        case ["expr", "transpose" | "sum0" | "sum1" | "softmax" as call, shape]:
+            return on_shape(call, shape)
         case ["expr", *arguments]:
             return expression(*arguments)
         case ["SortByKey", n]:

@@ -5,8 +5,10 @@
 #define LOG(x) 2
 #define CUDA_CHECK(x) 3
 
+#include "mshadow_kv/blas.h"
 #include "mshadow_kv/embedding.h"
 #include "mshadow_kv/hash_table.h"
+#include "mshadow_kv/random.h"
 #include "mshadow_kv/reduction_map.h"
 #include "mshadow_kv/sort.h"
 #include "mshadow_kv/static_table.h"
