@@ -61,8 +61,6 @@ struct Leftovers {
 /// A private table of 256 slots or more, which are `stride` apart.
 template <typename Word, typename Value>
 struct SmallTable {
-  static constexpr bool kMostlyNew = false;
-
   Word* tags;
   Value* totals;
   uint32_t count, reach, stride;
