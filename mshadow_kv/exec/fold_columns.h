@@ -56,14 +56,17 @@ void FoldColumns(Call<cpu>& call, const Src& shared, const RowSplit& split, int6
 
 #if MSHADOW_CUDA_KERNELS
 struct ColumnTuning : FoldTuning {
-  /// Loads in flight: with four blocks on a multiprocessor, they fill the memory's pipeline.
+  /// Blocks on a multiprocessor. Aiming for more, the compiler would save registers by waiting for
+  /// one load before it starts the next.
+  static constexpr int kResident = 4;
+  /// Loads in flight: with that many blocks, they fill the memory's pipeline.
   static constexpr int kPackets = 8, kSingles = 16;
 };
 
 /// A block's threads are 2^`log_lanes` adjacent packets of results, in as many *ways* as that
 /// leaves. The ways take a part's rows in turn, and then merge.
 template <typename Folder, int n, typename Src, typename Sink>
-__global__ void __launch_bounds__(ColumnTuning::kThreads)
+__global__ void __launch_bounds__(ColumnTuning::kThreads, ColumnTuning::kResident)
     FoldColumnsKernel(Src src, RowSplit split, Sink sink, Divider per_row, int64_t packets,
                       Divider tiles, int64_t span, int log_lanes) {
   constexpr int kInFlight = n > 1 ? ColumnTuning::kPackets : ColumnTuning::kSingles;

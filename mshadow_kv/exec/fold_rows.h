@@ -94,8 +94,9 @@ void RunRows(const Call<cpu>& /*call*/, const RowTerms<Src, one_row>& shared, bo
 struct RowTuning : FoldTuning {
   /// A thread works on this many parts at once, so that even short rows fill the memory's pipeline.
   static constexpr int kJobs = 4;
-  /// Lanes take about this many loads each before they merge; with fewer, shuffles dominate.
-  static constexpr int64_t kLoadsPerLane = 4;
+  /// A lane's share of a short row. With fewer, shuffles dominate; with more, a row has so few
+  /// lanes that a load uses only part of each cache line.
+  static constexpr int64_t kPacketsPerLane = 2, kSinglesPerLane = 8;
   /// A shorter part would not pay for the second launch.
   static constexpr int64_t kShortestPart = 1 << 12;
 };
@@ -145,8 +146,8 @@ template <typename Folder, int n, typename Terms, typename Sink>
 void RunRows(const Call<gpu>& call, const Terms& terms, bool packed, const Sink& sink) {
   const int width = packed && terms.cols.divisor() % n == 0 ? n : 1;
   const int64_t loads = CeilDiv(terms.count / width, sink.parts);
-  const int log_lanes =
-      Min(RowTuning::kLogThreads, CeilLog2(CeilDiv(loads, RowTuning::kLoadsPerLane)));
+  const int64_t share = width > 1 ? RowTuning::kPacketsPerLane : RowTuning::kSinglesPerLane;
+  const int log_lanes = Min(RowTuning::kLogThreads, CeilLog2(CeilDiv(loads, share)));
   const int64_t blocks =
       CeilDiv(terms.split.extent * sink.parts, RowTuning::kJobs * RowTuning::kThreads >> log_lanes);
   Launch(

@@ -78,13 +78,13 @@ void MapTiles(const Call<cpu>& /*call*/, int64_t rows, int64_t cols, Grain grain
 #if MSHADOW_CUDA_KERNELS
 struct TileTuning {
   static constexpr int kLogThreads = 8;
-  /// A thread's packets, or single items: 16 or 8 loads in flight.
-  static constexpr int kLogPackets = 2, kLogSingles = 3;
-  /// 64 floats make each read and write 256 bytes long.
+  /// A thread's packets, or single items: 8 loads in flight. 16 are 6% slower.
+  static constexpr int kLogPackets = 1, kLogSingles = 3;
+  /// 64 floats make each read 256 bytes long; 16 are 12% slower.
   static constexpr int kLogHeight = 6;
-  /// A warp covers 8 rows of 4 packets, so that it reads and writes whole sectors with no help from
-  /// shared memory.
-  static constexpr int kLogRun = 2;
+  /// A warp covers 4 rows of 8 packets, or 2 of 16 items, and the L1 cache joins up its reads. That
+  /// is as fast as a tile in shared memory, and suits any expression.
+  static constexpr int kLogRun = 3;
 };
 
 /// A tile's accesses are numbered by runs along a row, then by rows, then by the runs of a row.

@@ -122,9 +122,11 @@ void LaunchSoftmax(const Call<gpu>& call, const Matrix<DType>& dst, const Matrix
 template <int n, typename DType>
 void SoftmaxBy(const Call<gpu>& call, const Matrix<DType>& dst, const Matrix<DType>& src) {
   constexpr int kMost = SoftmaxTuning::kMostBytes / sizeof(Packet<Accumulator<DType>, n>);
-  constexpr int kFew = n == 1 ? 8 : 2;
-  if (src.cols <= 4 * n) {
-    LaunchSoftmax<n, 1, 4>(call, dst, src);
+  // 32 bytes of floats in flight reach memory speed. Short rows hold theirs as parts of several
+  // rows, so that a warp's loads stay adjacent.
+  constexpr int kFew = n == 1 ? 8 : 2, kShort = 32;
+  if (src.cols <= kShort) {
+    LaunchSoftmax<n, (n == 1 ? 2 : 1), 4>(call, dst, src);
   } else if (src.cols <= n * kFew << SoftmaxTuning::kLogThreads) {
     LaunchSoftmax<n, kFew, 1>(call, dst, src);
   } else {
