@@ -4,7 +4,6 @@
 #pragma once
 
 #include <cstring>
-#include <mutex>
 
 #include "stream.h"
 
@@ -58,14 +57,14 @@ class ScratchScope {
   ~ScratchScope() {
     if (owner_ == nullptr) return;
     owner_->arena_.Rewind(mark_);
-    owner_->mutex_.unlock();
+    owner_->mutex_.Unlock();
   }
 
   /// Locks the stream from the first use on, so that no other thread's work lands between two
   /// steps that share scratch.
   Arena& Hold(StreamBase* stream) const {
     if (owner_ == nullptr) {
-      stream->mutex_.lock();
+      stream->mutex_.Lock();
       owner_ = stream;
       mark_ = stream->arena_.top();
     }

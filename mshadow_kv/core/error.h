@@ -2,6 +2,7 @@
 /// The library's exception.
 #pragma once
 
+#include <cstdio>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
@@ -21,23 +22,52 @@ class Error : public MSHADOW_ERROR_BASE {
 
 namespace detail {
 
-/// How a value reads in a message. Specialised where <sstream> would slow every build.
-template <typename Value>
-struct Text {
-  static std::string Of(const Value& value) {
+/// A text, a number or a shape, as part of a message. One function words them all, since one for
+/// each kind of message would slow every build.
+class Phrase {
+ public:
+  template <typename Value>
+  Phrase(const Value& value) : value_(&value), append_(Append<Value>) {}
+
+  void AppendTo(std::string& message) const { append_(message, value_); }
+
+ private:
+  template <typename Value>
+  __attribute__((cold)) static void Append(std::string& message, const void* address) {
+    const Value& value = *static_cast<const Value*>(address);
     if constexpr (std::is_convertible_v<const Value&, std::string>) {
-      return value;
+      message += value;
+    } else if constexpr (std::is_convertible_v<const Value&, double>) {
+      // Unlike std::to_string it keeps small reals readable.
+      constexpr bool kWhole = std::is_integral_v<Value>;
+      char digits[32];
+      std::snprintf(digits, sizeof(digits), "%.*Lg", kWhole ? 20 : 6,
+                    static_cast<long double>(value));
+      message += digits;
     } else {
-      return std::to_string(value);
+      for (int axis = 0; axis < Value::kDimension; ++axis) {
+        message += axis == 0 ? "(" : ",";
+        Phrase(value[axis]).AppendTo(message);
+      }
+      message += Value::kDimension == 1 ? ",)" : ")";
     }
   }
+
+  const void* value_;
+  void (*append_)(std::string&, const void*);
 };
+
+[[noreturn]] __attribute__((noinline, cold)) inline void Raise(
+    std::initializer_list<Phrase> phrases) {
+  std::string message;
+  for (const Phrase& phrase : phrases) phrase.AppendTo(message);
+  throw Error(message);
+}
 
 template <typename... Parts>
 [[noreturn]] __attribute__((noinline, cold)) void Fail(const char* call, Parts... parts) {
-  std::string message = std::string(call) + ": ";
-  (message.append(Text<Parts>::Of(parts)), ...);
-  throw Error(message);
+  const char* colon = ": ";
+  Raise({call, colon, parts...});
 }
 
 /// Throws unless `holds`. Device code cannot throw, and skips the check.

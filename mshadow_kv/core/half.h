@@ -6,16 +6,17 @@
 
 #include "bits.h"
 
-#if MSHADOW_USE_CUDA
-#include <cuda_fp16.h>
-#endif
+// <cuda_fp16.h> would add a third of an empty file's time to every build.
+struct __half;  // NOLINT(bugprone-reserved-identifier)
 
 namespace mshadow {
 namespace detail {
 
 MSHADOW_XINLINE float HalfToFloat(uint16_t bits) {
-#if defined(__CUDA_ARCH__) && MSHADOW_USE_CUDA
-  return __half2float(__ushort_as_half(bits));
+#ifdef __CUDA_ARCH__
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
 #else
   const uint32_t sign = (bits & 0x8000U) << 16;
   const uint32_t magnitude = bits & 0x7fffU;
@@ -26,8 +27,10 @@ MSHADOW_XINLINE float HalfToFloat(uint16_t bits) {
 }
 
 MSHADOW_XINLINE uint16_t FloatToHalf(float value) {
-#if defined(__CUDA_ARCH__) && MSHADOW_USE_CUDA
-  return __half_as_ushort(__float2half_rn(value));
+#ifdef __CUDA_ARCH__
+  uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
 #else
   const uint32_t sign = (BitCast<uint32_t>(value) >> 16) & 0x8000U;
   const uint32_t magnitude = BitCast<uint32_t>(value) & 0x7fffffffU;
@@ -96,7 +99,7 @@ class half_t : public detail::narrow::NarrowFloat<half_t> {
   /// \cond
   union {
     uint16_t half_;
-#if MSHADOW_USE_CUDA
+#ifdef __CUDA_FP16_TYPES_EXIST__
     __half cuhalf_;
 #endif
   };
@@ -109,12 +112,13 @@ class half_t : public detail::narrow::NarrowFloat<half_t> {
   /// Rounds any other number, by way of float.
   template <typename Number, detail::IfArithmetic<Number> = 0>
   MSHADOW_XINLINE explicit half_t(Number value) : half_t(static_cast<float>(value)) {}
-#if MSHADOW_USE_CUDA
   /// Takes the bits of CUDA's half.
-  MSHADOW_XINLINE explicit half_t(const __half& value) : half_(detail::BitCast<uint16_t>(value)) {}
-#endif
+  MSHADOW_XINLINE explicit half_t(const __half& value) {
+    memcpy(&half_, static_cast<const void*>(__builtin_addressof(value)), sizeof(half_));
+  }
 
-  /// The number with these bits, which it keeps in the public field `half_` (also `cuhalf_`).
+  /// The number with these bits, which it keeps in the public field `half_`. That is also the
+  /// `__half` called `cuhalf_`, if `<cuda_fp16.h>` or a header of `compat/` was included first.
   MSHADOW_XINLINE static half_t Binary(uint16_t bits) { return detail::BitCast<half_t>(bits); }
 
   /// The exact value.

@@ -86,24 +86,13 @@ MSHADOW_XINLINE Shape<5> Shape5(index_t s0, index_t s1, index_t s2, index_t s3, 
   return {{s0, s1, s2, s3, s4}};
 }
 
-namespace detail {
-
-template <int dim>
-struct Text<Shape<dim>> {
-  static std::string Of(const Shape<dim>& shape) {
-    std::string text = "(" + std::to_string(shape[0]);
-    for (int axis = 1; axis < dim; ++axis) text += "," + std::to_string(shape[axis]);
-    return text + (dim == 1 ? ",)" : ")");
-  }
-};
-
-}  // namespace detail
-
 /// Prints `(2,3)`, or `(5,)` for one axis.
 template <typename Traits, int dim>
 std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
                                              const Shape<dim>& shape) {
-  return out << detail::Text<Shape<dim>>::Of(shape).c_str();
+  std::string text;
+  detail::Phrase(shape).AppendTo(text);
+  return out << text.c_str();
 }
 
 }  // namespace mshadow

@@ -2,13 +2,13 @@
 /// Streams: the order in which calls run, their scratch memory and their deferred errors.
 #pragma once
 
-#include <mutex>
 #include <new>
 #include <vector>
 
 #include "arena.h"
 #include "fault.h"
 #include "handles.h"
+#include "mutex.h"
 
 namespace mshadow {
 
@@ -35,7 +35,7 @@ class StreamBase {
   StreamBase& operator=(const StreamBase&) = delete;
 
   size_t ScratchBytes() const {
-    const std::lock_guard lock(mutex_);
+    const detail::Mutex::Guard lock(mutex_);
     return arena_.bytes();
   }
 
@@ -43,7 +43,7 @@ class StreamBase {
   explicit StreamBase(Allocator* allocator) : allocator_(allocator) {}
   ~StreamBase() = default;
 
-  mutable std::recursive_mutex mutex_;
+  mutable Mutex mutex_;
   Allocator* allocator_;
   Arena arena_;
 
@@ -124,7 +124,7 @@ class Stream<gpu> : public detail::StreamBase {
   /// Throws the first error that a kernel has found since the last check, such as an id out of
   /// range. Does not wait. The stream stays usable.
   void Check() {
-    const std::lock_guard lock(mutex_);
+    const detail::Mutex::Guard lock(mutex_);
     if (auto* record = faults_.As<detail::FaultRecord>()) record->Check();
   }
 
@@ -236,13 +236,13 @@ inline void DeleteStream<cpu>(Stream<cpu>* stream) {
 
 #if MSHADOW_USE_CUDA
 inline int Stream<gpu>::Gpu() {
-  const std::lock_guard lock(mutex_);
+  const detail::Mutex::Guard lock(mutex_);
   if (dev_id < 0) dev_id = detail::CurrentGpu();
   return dev_id;
 }
 
 inline detail::FaultRecord* Stream<gpu>::Faults() {
-  const std::lock_guard lock(mutex_);
+  const detail::Mutex::Guard lock(mutex_);
   if (faults_.bytes() == 0) {
     faults_ = {"Stream", detail::Immortal<detail::PinnedAllocator>(), sizeof(detail::FaultRecord)};
     new (faults_.As<void>()) detail::FaultRecord();
@@ -276,11 +276,11 @@ inline bool Stream<gpu>::CheckIdle() {
 template <>
 inline Stream<gpu>* DefaultStream<gpu>() {
   const int id = detail::CurrentGpu();
-  static auto* const streams = new Stream<gpu>[DeviceCount<gpu>()];  // Outlives static objects.
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  if (streams[id].dev_id < 0) streams[id].dev_id = id;
-  return &streams[id];
+  static auto* const streams = new Stream<gpu>*[DeviceCount<gpu>()]();  // Outlives static objects.
+  static detail::Mutex mutex;
+  const detail::Mutex::Guard lock(mutex);
+  if (streams[id] == nullptr) streams[id] = new Stream<gpu>(nullptr, nullptr, id);
+  return streams[id];
 }
 
 template <>

@@ -17,7 +17,7 @@ class Divider {
  public:
   Divider() = default;
   /// A divisor of 0 acts as 1: it belongs to an empty loop.
-  explicit Divider(int64_t divisor) : divisor_(Max<int64_t>(divisor, 1)) {
+  __attribute__((noinline)) explicit Divider(int64_t divisor) : divisor_(Max<int64_t>(divisor, 1)) {
     if (divisor_ == 1) return;
     shift_ = 64 - __builtin_clzll(divisor_ - 1);
     const __uint128_t excess = (uint64_t{1} << shift_) - divisor_;

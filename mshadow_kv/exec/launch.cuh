@@ -34,29 +34,33 @@ __device__ inline void AwaitEarlierWork() {
 #endif
 }
 
-template <typename... Params>
-void LaunchWith(const Call<gpu>& call, cudaLaunchAttribute* attribute, void (*kernel)(Params...),
-                Grid grid, Given<Params>&... params) {
+inline void LaunchWith(const Call<gpu>& call, cudaLaunchAttribute* attribute, const void* kernel,
+                       Grid grid, void** arguments) {
   const cudaLaunchConfig_t config{static_cast<unsigned>(grid.blocks),
                                   static_cast<unsigned>(grid.threads),
                                   grid.shared_bytes,
                                   call.cuda_stream(),
                                   attribute,
                                   attribute != nullptr ? 1U : 0};
-  void* arguments[] = {static_cast<void*>(&params)...};
-  call.Check(cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), arguments));
+  call.Check(cudaLaunchKernelExC(&config, kernel, arguments));
 }
 
-/// An empty grid launches nothing.
-template <typename... Params>
-void Launch(const Call<gpu>& call, void (*kernel)(Params...), Grid grid, Given<Params>... params) {
+__attribute__((noinline)) inline void LaunchAny(const Call<gpu>& call, const void* kernel,
+                                                Grid grid, void** arguments, bool early_start) {
   if (grid.blocks == 0) return;
   call.Require(grid.blocks <= kHighest<int32_t>, "too large for one launch: ", grid.blocks,
                " blocks");
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  LaunchWith(call, kCanAwait && grid.awaits ? &early : nullptr, kernel, grid, params...);
+  LaunchWith(call, early_start ? &early : nullptr, kernel, grid, arguments);
+}
+
+/// An empty grid launches nothing.
+template <typename... Params>
+void Launch(const Call<gpu>& call, void (*kernel)(Params...), Grid grid, Given<Params>... params) {
+  void* arguments[] = {static_cast<void*>(&params)...};
+  LaunchAny(call, reinterpret_cast<const void*>(kernel), grid, arguments, kCanAwait && grid.awaits);
 }
 
 inline int Attribute(const Call<gpu>& call, cudaDeviceAttr attribute) {
@@ -89,7 +93,8 @@ void LaunchTogether(const Call<gpu>& call, void (*kernel)(Params...), Grid grid,
   cudaLaunchAttribute together{};
   together.id = cudaLaunchAttributeCooperative;
   together.val.cooperative = 1;
-  LaunchWith(call, &together, kernel, grid, params...);
+  void* arguments[] = {static_cast<void*>(&params)...};
+  LaunchWith(call, &together, reinterpret_cast<const void*>(kernel), grid, arguments);
 }
 
 /// The shared memory whose size the launch gave.

@@ -86,7 +86,7 @@ class Binder {
   }
 
   /// Where every plan's `Bind` ends: at a tensor.
-  Access Visit(const Footprint& tensor) {
+  __attribute__((noinline)) Access Visit(const Footprint& tensor) {
     if (tensor.empty()) return {};
     tensor.Check(call_);
     Access access;

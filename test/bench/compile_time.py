@@ -26,7 +26,7 @@ def seconds_to_compile(nvcc: str, text: str) -> float:
 
 def main() -> None:
     pairs = [
-        [seconds_to_compile(sys.argv[1], text) for text in ("", ONE_EXPRESSION)] for _ in range(5)
+        [seconds_to_compile(sys.argv[1], text) for text in ("", ONE_EXPRESSION)] for _ in range(9)
     ]
     empty, ours = map(statistics.median, zip(*pairs, strict=True))
     print(f"nvcc: one expression {ours:.2f} s, an empty file {empty:.2f} s", end=", ")

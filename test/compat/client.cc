@@ -72,6 +72,7 @@ void Macros() {
   ExpectThrown("because 7", [&] { CHECK(evaluations == 0) << "because " << 7; });
   ExpectThrown("stop", [] { LOG(FATAL) << "stop"; });
   ExpectThrown("flag 7", [] { MSHADOW_REAL_TYPE_SWITCH(kBool, DType, {}) });
+  if (sizeof(index_t) == 4) ExpectThrown("(65536,65536)", [] { Shape2(65536, 65536).Size(); });
   MSHADOW_CATCH_ERROR(LOG(FATAL) << "an error that is meant to be ignored");
 }
 

@@ -182,6 +182,19 @@ TEST_F(AddTakeGradTest, RowTimesWidthPassesInt32) {
   EXPECT_EQ(Read(sums), Tabulate<float>(32769, [](int64_t i) { return i == 32768 ? 65536 : 0; }));
 }
 
+TEST_F(AddTakeGradTest, TheSourcePassesInt32) {
+  if (!RunLargeCases()) GTEST_SKIP() << "large";
+  const index_t n = 32770, cols = 65536;
+  auto src = Empty<half_t>(Shape2(n, cols)), dst = Empty<half_t>(src.shape_);
+  const auto ids = Make(Iota<int32_t>(n)),
+             reversed = Make(Tabulate<int32_t>(n, [&](int64_t i) { return n - 1 - i; }));
+  src = broadcast<0>(tcast<half_t>(ids / 100), src.shape_);
+  IndexFill(dst, reversed, src);
+  AddTakeGradLargeBatch(dst, ids, ids, src);
+  EXPECT_EQ(Evaluate(sumall_except_dim<0>(tcast<int>(dst))),
+            Tabulate<int>(n, [&](int64_t i) { return (i / 100 + (n - 1 - i) / 100) * cols; }));
+}
+
 using RowCopy = DeviceTest;
 
 TEST_F(RowCopy, GatherAndIndexFillAgreeWithALoop) {

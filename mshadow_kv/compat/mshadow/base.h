@@ -27,11 +27,19 @@
 #endif
 #endif
 
-#if !defined(MSHADOW_USE_CUDA) && __has_include(<cuda_runtime.h>) && __has_include(<cublas_v2.h>)
+#ifndef MSHADOW_USE_CUDA
+#if __has_include(<cuda_runtime.h>)
 #define MSHADOW_USE_CUDA 1
+#else
+#define MSHADOW_USE_CUDA 0
+#endif
 #endif
 
 #include "logging.h"
+
+#if MSHADOW_USE_CUDA
+#include <cuda_fp16.h>
+#endif
 
 #ifndef MSHADOW_ERROR_BASE
 #define MSHADOW_ERROR_BASE ::dmlc::Error
@@ -86,6 +94,15 @@
 #ifndef MSHADOW_IN_CXX11
 #define MSHADOW_IN_CXX11 1
 #endif
+
+#ifndef MSHADOW_DEFAULT_DTYPE
+/// Follows a template's type parameter, to give it the default element type.
+#define MSHADOW_DEFAULT_DTYPE = ::mshadow::default_real_t
+#endif
+#define MSHADOW_CONSTEXPR constexpr
+#define MSHADOW_NO_EXCEPTION noexcept(true)
+#define MSHADOW_THROW_EXCEPTION noexcept(false)
+#define MSHADOW_ALIGNED(bytes) __attribute__((aligned(bytes)))
 
 /// Forces a host function inline.
 #define MSHADOW_CINLINE MSHADOW_FORCE_INLINE
