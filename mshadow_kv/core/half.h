@@ -12,6 +12,11 @@ struct __half;  // NOLINT(bugprone-reserved-identifier)
 namespace mshadow {
 namespace detail {
 
+/// By masks, as a branch would keep a CPU loop from using SIMD.
+MSHADOW_XINLINE uint32_t Choose(bool first, uint32_t a, uint32_t b) {
+  return b ^ ((a ^ b) & -static_cast<uint32_t>(first));
+}
+
 MSHADOW_XINLINE float HalfToFloat(uint16_t bits) {
 #ifdef __CUDA_ARCH__
   float value;
@@ -19,10 +24,10 @@ MSHADOW_XINLINE float HalfToFloat(uint16_t bits) {
   return value;
 #else
   const uint32_t sign = (bits & 0x8000U) << 16;
-  const uint32_t magnitude = bits & 0x7fffU;
-  if (magnitude >= 0x7c00U) return BitCast<float>(sign | 0x7f800000U | (magnitude << 13));
-  if (magnitude >= 0x0400U) return BitCast<float>(sign | ((magnitude << 13) + (112U << 23)));
-  return BitCast<float>(sign | BitCast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F));
+  const int32_t magnitude = bits & 0x7fff;
+  const uint32_t normal = (magnitude << 13) + Choose(magnitude >= 0x7c00, 224U << 23, 112U << 23);
+  const auto subnormal = BitCast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+  return BitCast<float>(sign | Choose(magnitude >= 0x0400, normal, subnormal));
 #endif
 }
 
@@ -33,15 +38,13 @@ MSHADOW_XINLINE uint16_t FloatToHalf(float value) {
   return bits;
 #else
   const uint32_t sign = (BitCast<uint32_t>(value) >> 16) & 0x8000U;
-  const uint32_t magnitude = BitCast<uint32_t>(value) & 0x7fffffffU;
-  if (magnitude > 0x7f800000U) return 0x7fffU;          // The NaN that CUDA gives.
-  if (magnitude >= 0x47800000U) return sign | 0x7c00U;  // 2^16 and above.
-  if (magnitude < 0x38800000U) {
-    // Floats in [0.5, 1) are spaced like subnormal halves, so the addition does the rounding.
-    return sign | (BitCast<uint32_t>(BitCast<float>(magnitude) + 0.5F) - 0x3f000000U);
-  }
-  const uint32_t odd = (magnitude >> 13) & 1U;
-  return sign | ((magnitude - (112U << 23) + 0xfffU + odd) >> 13);
+  const int32_t magnitude = BitCast<int32_t>(value) & INT32_MAX;
+  // Floats in [0.5, 1) are spaced like subnormal halves, so the addition does the rounding.
+  const uint32_t subnormal = BitCast<uint32_t>(BitCast<float>(magnitude) + 0.5F) - 0x3f000000U;
+  const uint32_t normal = (magnitude - (112U << 23) + 0xfffU + (magnitude >> 13 & 1)) >> 13;
+  const uint32_t finite = Choose(magnitude < 0x38800000, subnormal, normal);
+  const uint32_t number = sign | Choose(magnitude >= 0x47800000, 0x7c00U, finite);  // From 2^16.
+  return Choose(magnitude > 0x7f800000, 0x7fffU, number);  // The NaN that CUDA gives.
 #endif
 }
 
