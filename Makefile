@@ -6,7 +6,7 @@ BUILD ?= build
 CXXFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Werror
 SANITIZERS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
-LINT_TOOLS := $(BUILD)/lint/bin
+DEV_TOOLS := $(BUILD)/lint/bin
 # The peers of the CPU benchmarks, where they are installed.
 EIGEN_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I eigen3 2>/dev/null))
 ABSL_LIBS = $(shell pkg-config --libs-only-l absl_flat_hash_map 2>/dev/null)
@@ -17,26 +17,29 @@ BUILD_ALL = $(MAKE) --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$
 # A source compiles into one folder for each way in which it is built.
 WAY := $(if $(NVCC),gpu,cpu)
 COMPILE_cpu = $(CXX) $(MSHADOW_CXXFLAGS) $(EIGEN_FLAGS) $(CXXFLAGS) $(WARNINGS)
-# Without CBLAS, so that the built-in product is tested for every type.
-COMPILE_asan = $(COMPILE_cpu) $(SANITIZERS) -UMSHADOW_USE_CBLAS
+# Without CBLAS, so that the built-in product is tested for every type. Under sanitizers g++ sees
+# uninitialised values in <regex>.
+COMPILE_asan = $(COMPILE_cpu) $(SANITIZERS) -UMSHADOW_USE_CBLAS -Wno-maybe-uninitialized
 COMPILE_tsan = $(COMPILE_cpu) -O1 -g1 -fsanitize=thread
 COMPILE_gpu = $(NVCC) $(MSHADOW_NVCCFLAGS) -x cu -Werror=all-warnings \
   $(addprefix -Xcompiler=,$(CXXFLAGS) $(WARNINGS))
+COMPILE_fuzz = clang++ -std=c++17 -I. $(SANITIZERS) -fsanitize=fuzzer-no-link
 LINK_cpu = $(CXX) $^ $(MSHADOW_LDFLAGS)
 LINK_asan = $(LINK_cpu) $(SANITIZERS)
 LINK_tsan = $(CXX) $^ -fsanitize=thread
+LINK_fuzz = clang++ $^ $(SANITIZERS) -fsanitize=fuzzer -lz
 LINK_gpu = $(NVCC) $^ $(MSHADOW_NVCC_LDFLAGS)
 
 SOURCES := $(shell find mshadow_kv guide test -name '*.h' -o -name '*.cuh' -o -name '*.cc' -o -name '*.cu')
 TRAINER := $(filter guide/recommender/%.cc,$(SOURCES))
-TESTS_gpu := $(filter-out test/guide/%,$(filter %_test.cc,$(SOURCES)))
+TESTS_gpu := $(filter-out test/guide/% test/io/faults_test.cc,$(filter %_test.cc,$(SOURCES)))
 TESTS_cpu := $(filter %_test.cc,$(SOURCES)) $(filter-out %/main.cc,$(TRAINER))
 TESTS_asan := $(TESTS_cpu)
 TESTS_tsan := $(filter test/table/%,$(TESTS_cpu)) test/build/plain_openmp.cc
 TUTORIALS := basics operator expression tables
 PROGRAMS := recommender convnet $(TUTORIALS)
 
-.PHONY: help setup setup-dev run convnet $(TUTORIALS) test test-sanitize bench lint format doc clean announce
+.PHONY: help setup setup-dev run convnet $(TUTORIALS) test test-sanitize test-python fuzz bench lint format doc clean announce
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  \1\t\2/p' Makefile | expand -t 18
@@ -44,7 +47,7 @@ help: ## List the targets
 setup: ## Install the missing packages (Debian or Ubuntu)
 	@make/setup.sh
 
-setup-dev: ## Also install the tools of `lint` and `doc`
+setup-dev: ## Also install the tools of `lint`, `doc`, `test-python` and `fuzz`
 	@make/setup.sh $(BUILD)/lint
 
 # The file's name reaches the trainer through the environment, so that no shell reads it.
@@ -82,6 +85,15 @@ test-sanitize: ## Run the CPU suite under ASan and UBSan, and the tables' under 
 	$(BUILD)/asan/tests --gtest_brief=1 $(ARGS)
 	$(BUILD)/tsan/tests --gtest_brief=1 $(ARGS)
 
+test-python: ## Open checkpoints with Python's safetensors package
+	@$(BUILD_ALL) $(BUILD)/$(WAY)/recommender
+	rm -rf $(BUILD)/model && $(BUILD)/$(WAY)/recommender --epochs 1 --save $(BUILD)/model >/dev/null
+	$(DEV_TOOLS)/python test/io/python_test.py $(BUILD)/model/*
+
+FUZZ_SECONDS ?= 600
+fuzz: ## Fuzz the checkpoint loader and the ratings reader: make fuzz [FUZZ_SECONDS=600]
+	@$(BUILD_ALL) fuzz/checkpoint fuzz/ratings
+
 bench: announce ## Time ours beside the peers: make bench [ARGS=--benchmark_filter=Sort]
 	@$(BUILD_ALL) $(BUILD)/$(WAY)/benchmarks
 	$(BUILD)/$(WAY)/benchmarks --benchmark_out=$(BUILD)/bench.json $(ARGS) >/dev/null
@@ -89,15 +101,15 @@ bench: announce ## Time ours beside the peers: make bench [ARGS=--benchmark_filt
 	@$(if $(NVCC),$(if $(ARGS),,python3 test/bench/compile_time.py $(NVCC)))
 
 lint: ## Check format, clang-tidy, ruff and mypy
-	$(LINT_TOOLS)/clang-format --dry-run --Werror $(SOURCES)
+	$(DEV_TOOLS)/clang-format --dry-run --Werror $(SOURCES)
 	@$(BUILD_ALL) $(addprefix tidy/,$(filter %.cc %.cu,$(SOURCES)))
-	$(LINT_TOOLS)/ruff format --check --no-cache .
-	$(LINT_TOOLS)/ruff check --no-cache .
-	$(LINT_TOOLS)/mypy --strict --ignore-missing-imports --cache-dir=/dev/null test/bench
+	$(DEV_TOOLS)/ruff format --check --no-cache .
+	$(DEV_TOOLS)/ruff check --no-cache .
+	$(DEV_TOOLS)/mypy --strict --ignore-missing-imports --cache-dir=/dev/null test/bench
 
 format: ## Format the sources
-	$(LINT_TOOLS)/clang-format -i $(SOURCES)
-	$(LINT_TOOLS)/ruff format --no-cache .
+	$(DEV_TOOLS)/clang-format -i $(SOURCES)
+	$(DEV_TOOLS)/ruff format --no-cache .
 
 doc: ## Build the reference into build/doc
 	@mkdir -p $(BUILD)
@@ -109,12 +121,18 @@ clean: ## Remove everything that was built
 announce:
 	@$(if $(NVCC),,echo "nvcc was not found: building for the CPU only")
 
+fuzz/checkpoint: $(wildcard test/io/*.safetensors)
+fuzz/ratings: test/fuzz/spreadsheet.csv
+fuzz/checkpoint fuzz/ratings: fuzz/%: $(BUILD)/fuzz/%
+	mkdir -p $<.corpus && cp $(filter test/%,$^) $<.corpus
+	$< -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1 -artifact_prefix=$<. $<.corpus
+
 tidy/%.cc:
-	$(LINT_TOOLS)/clang-tidy --quiet $*.cc -- -std=c++17 -I. $(MSHADOW_COMPAT_FLAGS) $(EIGEN_FLAGS) -DMSHADOW_USE_CBLAS=1
+	$(DEV_TOOLS)/clang-tidy --quiet $*.cc -- -std=c++17 -I. $(MSHADOW_COMPAT_FLAGS) $(EIGEN_FLAGS) -DMSHADOW_USE_CBLAS=1
 
 CUDA_ROOT = $(abspath $(dir $(realpath $(NVCC)))..)
 tidy/%.cu:
-	$(if $(NVCC),$(LINT_TOOLS)/clang-tidy --quiet $*.cu -- -std=c++17 -I. --cuda-host-only \
+	$(if $(NVCC),$(DEV_TOOLS)/clang-tidy --quiet $*.cu -- -std=c++17 -I. --cuda-host-only \
 	  --cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl)
 
 objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
@@ -126,7 +144,7 @@ $(BUILD)/$(1)/%.o: %
 $(BUILD)/$(1)/recommender: $(call objects,$(1),$(TRAINER))
 	@$$(LINK_$(1)) -o $$@
 $(BUILD)/$(1)/convnet: $(call objects,$(1),guide/convnet/main.cc)
-	@$$(LINK_$(1)) -lz -o $$@
+	@$$(LINK_$(1)) -o $$@
 $(addprefix $(BUILD)/$(1)/,$(TUTORIALS)): $(BUILD)/$(1)/%: $(call objects,$(1),guide/%.cc)
 	@$$(LINK_$(1)) -o $$@
 $(BUILD)/$(1)/tests: $(call objects,$(1),$(TESTS_$(1)))
@@ -134,7 +152,10 @@ $(BUILD)/$(1)/tests: $(call objects,$(1),$(TESTS_$(1)))
 $(BUILD)/$(1)/benchmarks: $(call objects,cpu,$(filter test/bench/%.cc,$(SOURCES)))
 	@$$(LINK_$(1)) -lbenchmark $$(ABSL_LIBS) -o $$@
 endef
-$(foreach way,cpu asan tsan gpu,$(eval $(call RULES,$(way))))
+$(foreach way,cpu asan tsan fuzz gpu,$(eval $(call RULES,$(way))))
 $(BUILD)/gpu/benchmarks: $(call objects,gpu,$(filter test/bench/%.cu,$(SOURCES)))
+$(BUILD)/fuzz/ratings: $(call objects,fuzz,guide/recommender/ratings.cc)
+$(BUILD)/fuzz/checkpoint $(BUILD)/fuzz/ratings: $(BUILD)/fuzz/%: $(call objects,fuzz,test/fuzz/%_fuzz.cc)
+	@$(LINK_fuzz) -o $@
 -include $(shell find $(BUILD) -name '*.o.d' 2>/dev/null)
 

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Installs the Debian or Ubuntu packages that are missing. Given a folder, it also puts the linters
-# there, at versions that agree on every machine, and installs Doxygen.
+# Installs the Debian or Ubuntu packages that are missing. Given a folder, it also puts the Python
+# tools there, at versions that agree on every machine, and installs Doxygen and clang's fuzzer.
 set -euo pipefail
 
 packages=(g++ make cmake python3 libgtest-dev libgmock-dev libbenchmark-dev libcli11-dev
-  libabsl-dev libeigen3-dev libopenblas-dev libdmlc-dev zlib1g-dev dataset-fashion-mnist pkg-config)
-[ $# -eq 0 ] || packages+=(doxygen python3-venv)
+  libabsl-dev libeigen3-dev libopenblas-dev libdmlc-dev zlib1g-dev nlohmann-json3-dev
+  dataset-fashion-mnist pkg-config)
+[ $# -eq 0 ] || packages+=(doxygen python3-venv clang libclang-rt-dev)
 
 missing=()
 for package in "${packages[@]}"; do
@@ -21,5 +22,5 @@ fi
 
 if [ $# -gt 0 ]; then
   python3 -m venv "$1"
-  "$1/bin/pip" install --quiet --disable-pip-version-check -r "$(dirname "$0")/lint-requirements.txt"
+  "$1/bin/pip" install --quiet --disable-pip-version-check -r "$(dirname "$0")/dev-requirements.txt"
 fi

@@ -38,7 +38,7 @@ class Population {
 
 }  // namespace
 
-std::vector<Rating> GenerateRatings(int64_t count, uint64_t seed) {
+std::vector<Rating> GenerateRatings(int64_t count, uint64_t seed, Names* names) {
   std::mt19937_64 random(seed);
   Population users(count / 100 + 1, random), items(count / 200 + 1, random);
   std::normal_distribution<float> noise(0, 0.3F);
@@ -50,6 +50,9 @@ std::vector<Rating> GenerateRatings(int64_t count, uint64_t seed) {
         std::inner_product(user.factors.begin(), user.factors.end(), item.factors.begin(),
                            3 + user.bias + item.bias + noise(random));
     rating = {user.id, item.id, std::clamp(value, 1.F, 5.F)};
+    if (names == nullptr) continue;
+    names->users[user.id] = std::to_string(user.id);
+    names->items[item.id] = std::to_string(item.id);
   }
   return ratings;
 }

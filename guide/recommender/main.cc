@@ -35,14 +35,19 @@ void AddFlags(CLI::App& app, Settings& settings) {
                  "forgotten. 0 keeps all")
       ->check(Between(0, 2e9));
   app.add_option("--seed", settings.seed, "Seeds new rows, shuffling and generated ratings");
+  app.add_option("--save", settings.save, "A folder in which to keep the model, after each epoch");
+  app.add_option("--resume", settings.resume,
+                 "A folder of --save from which to go on, up to --epochs in all");
+  app.add_option("--recommend", settings.recommend, "A user whose ten best unseen items to print")
+      ->type_name("USER");
 }
 
-void TrainOn(const std::string& device, const std::vector<Rating>& ratings,
+void TrainOn(const std::string& device, const std::vector<Rating>& ratings, const Names& names,
              const Settings& settings) {
 #if MSHADOW_CUDA_KERNELS
   if (device != "cpu" && DeviceCount<gpu>() > 0) {
     std::cout << "training on the GPU\n";
-    Train<gpu>(ratings, settings, std::cout);
+    Train<gpu>(ratings, settings, std::cout, names);
     return;
   }
   const std::string why_not = "no GPU was found";
@@ -51,7 +56,7 @@ void TrainOn(const std::string& device, const std::vector<Rating>& ratings,
 #endif
   if (device == "gpu") throw std::runtime_error("--device gpu: " + why_not);
   std::cout << "training on the CPU" << (device == "cpu" ? "" : " (" + why_not + ")") << '\n';
-  Train<cpu>(ratings, settings, std::cout);
+  Train<cpu>(ratings, settings, std::cout, names);
 }
 
 int Main(int argc, char** argv) {
@@ -70,7 +75,10 @@ int Main(int argc, char** argv) {
   AddFlags(app, settings);
   CLI11_PARSE(app, argc, argv);
 
-  TrainOn(device, *data ? ReadRatings(path) : GenerateRatings(generated, settings.seed), settings);
+  Names names;
+  const auto ratings =
+      *data ? ReadRatings(path, &names) : GenerateRatings(generated, settings.seed, &names);
+  TrainOn(device, ratings, names, settings);
   return 0;
 }
 

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "mshadow_kv/hash_table.h"
+#include "mshadow_kv/checkpoint.h"
 
 namespace recommender {
 
@@ -24,6 +24,7 @@ struct Settings {
   float init_std = 0.01F;
   uint64_t seed = 1;
   int64_t max_size = 0;
+  std::string save, resume, recommend;
 };
 
 template <typename xpu>
@@ -69,7 +70,7 @@ class Embeddings {
     }
   }
 
-  int64_t size() const { return table_.size(); }
+  auto& table() { return table_; }
 
  private:
   static kv::TableOptions Options(const Settings& settings, uint64_t seed) {
@@ -112,8 +113,8 @@ class Model {
     items_.Learn(errors, users_);
   }
 
-  int64_t users() const { return users_.size(); }
-  int64_t items() const { return items_.size(); }
+  auto& users() { return users_.table(); }
+  auto& items() { return items_.table(); }
 
  private:
   float mean_;

@@ -12,8 +12,6 @@
 #include <optional>
 #include <regex>
 #include <stdexcept>
-#include <unordered_map>
-#include <unordered_set>
 
 namespace recommender {
 namespace {
@@ -160,11 +158,14 @@ class KeyBook {
     const auto [entry, added] = keys_.try_emplace(id);
     if (added) {
       uint64_t key = Parse<uint64_t>(id).value_or(Hash(id, kHashStart));
-      while (!taken_.insert(key).second) key = Hash(id, key + 1);  // As for "7" after "007".
+      while (!names.try_emplace(key, id).second)
+        key = Hash(id, key + 1);  // As for "7" after "007".
       entry->second = key;
     }
     return entry->second;
   }
+
+  std::unordered_map<uint64_t, std::string> names;
 
  private:
   static constexpr uint64_t kHashStart = 0xcbf29ce484222325;
@@ -176,7 +177,6 @@ class KeyBook {
   }
 
   std::unordered_map<std::string, uint64_t> keys_;
-  std::unordered_set<uint64_t> taken_;
 };
 
 std::string ProblemWith(const Row& row) {
@@ -189,7 +189,7 @@ std::string ProblemWith(const Row& row) {
 
 }  // namespace
 
-std::vector<Rating> ParseRatings(std::string_view text, const std::string& source) {
+std::vector<Rating> ParseRatings(std::string_view text, const std::string& source, Names* names) {
   if (text.find('\0') != std::string_view::npos) {
     throw std::runtime_error(source + ": this is binary or UTF-16; save it as CSV in UTF-8");
   }
@@ -208,14 +208,15 @@ std::vector<Rating> ParseRatings(std::string_view text, const std::string& sourc
     ratings.push_back({users.KeyOf(row->fields[0]), items.KeyOf(row->fields[1]), *value});
   }
   if (ratings.empty()) throw std::runtime_error(source + ": there are no ratings");
+  if (names != nullptr) *names = {std::move(users.names), std::move(items.names)};
   return ratings;
 }
 
-std::vector<Rating> ReadRatings(const std::string& path) {
+std::vector<Rating> ReadRatings(const std::string& path, Names* names) {
   if (std::filesystem::is_directory(path)) throw std::runtime_error(path + ": is a folder");
   std::ifstream file(path, std::ios::binary);
   if (!file) throw std::runtime_error("cannot open " + path + ": " + std::strerror(errno));
-  return ParseRatings(std::string(std::istreambuf_iterator<char>(file), {}), path);
+  return ParseRatings(std::string(std::istreambuf_iterator<char>(file), {}), path, names);
 }
 
 }  // namespace recommender

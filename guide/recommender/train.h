@@ -11,8 +11,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "guide/recommender/model.h"
-#include "guide/recommender/ratings.h"
+#include "guide/recommender/recommend.h"
+#include "guide/recommender/saves.h"
 
 namespace recommender {
 
@@ -58,7 +58,10 @@ class Dataset {
 
 /// Holds out every tenth rating, trains on the rest, and returns the error on those held out.
 template <typename xpu>
-double Train(const std::vector<Rating>& ratings, const Settings& settings, std::ostream& log) {
+double Train(const std::vector<Rating>& ratings, const Settings& settings, std::ostream& log,
+             const Names& names = {}) {
+  const uint64_t user = settings.recommend.empty() ? 0 : KeyOfUser(names, settings.recommend);
+  if (!settings.save.empty()) std::filesystem::create_directories(settings.save);
   std::vector<Rating> train, test;
   for (size_t i = 0; i < ratings.size(); ++i) (i % 10 == 9 ? test : train).push_back(ratings[i]);
   if (test.empty())
@@ -73,8 +76,18 @@ double Train(const std::vector<Rating>& ratings, const Settings& settings, std::
   log << std::fixed << std::setprecision(4) << train.size() << " ratings to train on, "
       << test.size() << " to test; the mean alone has error " << test_error << '\n';
 
+  const int done = settings.resume.empty() ? 0 : LoadModel(model, settings.resume);
+  if (!settings.resume.empty()) {
+    test_error = test_set.Pass(model, settings.batch, false);
+    log << "resumed after epoch " << done << '\n';
+  }
+  if (!settings.save.empty() && done >= settings.epochs) SaveModel(model, settings.save, done);
+
+  // Each shuffle builds on those before it.
   std::mt19937_64 random(settings.seed);
-  for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
+  for (int epoch = 1; done < settings.epochs && epoch <= done; ++epoch)
+    std::shuffle(train.begin(), train.end(), random);
+  for (int epoch = done + 1; epoch <= settings.epochs; ++epoch) {
     const auto start = std::chrono::steady_clock::now();
     std::shuffle(train.begin(), train.end(), random);
     train_set.Load(train);
@@ -87,8 +100,10 @@ double Train(const std::vector<Rating>& ratings, const Settings& settings, std::
         << "  " << std::llround(static_cast<double>(train.size()) / seconds.count())
         << " ratings/s\n"
         << std::flush;
+    if (!settings.save.empty()) SaveModel(model, settings.save, epoch);
   }
-  log << "learned " << model.users() << " users and " << model.items() << " items\n";
+  log << "learned " << model.users().size() << " users and " << model.items().size() << " items\n";
+  if (!settings.recommend.empty()) Recommend(model, ratings, names, user, log);
   log << "test RMSE " << test_error << '\n';
   return test_error;
 }

@@ -27,7 +27,7 @@ namespace detail {
 class Phrase {
  public:
   template <typename Value>
-  Phrase(const Value& value) : value_(&value), append_(Append<Value>) {}
+  Phrase(const Value& value) : value_(static_cast<const void*>(&value)), append_(Append<Value>) {}
 
   void AppendTo(std::string& message) const { append_(message, value_); }
 

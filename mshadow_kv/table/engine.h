@@ -2,6 +2,8 @@
 /// The launches that make up a kv::HashTable's calls.
 #pragma once
 
+#include <mutex>
+
 #include "../embedding/gather.h"
 #include "entries.h"
 #include "erase.h"
@@ -68,11 +70,16 @@ class TableEngine : public TableStore<Device, Key, DType> {
     } else if (step.counted) {
       call.Zero(step.evicted.count, sizeof(int64_t));
     }
-    if (intake.n == 0) return;
+    if (intake.n > 0) TakeKeys(call, intake, surveyed, state());
+  }
+
+  /// The rest of an intake, in the room that there is. It zeroes the new rows of `cleared`.
+  void TakeKeys(Call<Device>& call, const Intake<Key>& intake, const Demand<Key>* surveyed,
+                const Matrix<float>& cleared) {
     using Program = TakeIn<Key, DType>;
     const Divider threads_a_row(CeilDiv(Max(options().dim, options().state_dim), Program::kShare));
     RunTeam(call, intake.n,
-            Program{intake, surveyed, values(), state(), threads_a_row, options().initializer,
+            Program{intake, surveyed, values(), cleared, threads_a_row, options().initializer,
                     options().seed});
     this->Submitted(intake.ledger);
   }
@@ -125,6 +132,7 @@ class TableEngine : public TableStore<Device, Key, DType> {
                            call.template Scratch<uint32_t>(kSelectCounters)});
     Swap(call, values(), swaps, most);
     Swap(call, state(), swaps, most);
+    Swap(call, this->baseline().words, swaps, most);
   }
 
   /// For the calls whose callers hold no row numbers.
@@ -133,6 +141,22 @@ class TableEngine : public TableStore<Device, Key, DType> {
       return;
     if (++calls_ % options().rebalance_every == 0) Rebalance(call);
   }
+
+  void FindChanges(const Call<Device>& call) const {
+    if (options().incremental)
+      ForEach(call, this->capacity(), FindStale<Key, DType>{this->baseline()});
+  }
+
+  /// Makes what the table holds the parent of the next increment. FindChanges() runs first. It
+  /// waits.
+  void StartFrom(const Call<Device>& call, Lineage files) {
+    if (options().incremental) ForEach(call, this->capacity(), Renew<Key, DType>{this->baseline()});
+    lineage = std::move(files);
+    call.stream()->Wait();
+  }
+
+  Lineage lineage;
+  std::mutex lineage_mutex;  ///< For it and the baseline, as saves are reads and so may overlap.
 
  private:
   /// At 64 floats a row, this many keep the bus busy for some tens of milliseconds.

@@ -30,7 +30,7 @@ namespace mshadow::kv {
 /// in which they first appear and the rest are refused. A refused key has row -1 and reads as
 /// zeros, and the stream throws later. So does a key that is waiting for admission, with no error.
 ///
-/// A row number holds until its key is erased or evicted, or until a Rebalance().
+/// A row number holds until its key is erased or evicted, or until a Rebalance() or a Load().
 template <typename Device, typename Key, typename DType = default_real_t>
 class HashTable {
   static_assert(detail::kIsKey<Key>, "keys must be integers of 32 or 64 bits");
@@ -204,6 +204,20 @@ class HashTable {
                               });
   }
 
+  /// Puts these rows into the next SaveIncremental(), whatever they hold. That call finds changes
+  /// by itself, from 63-bit fingerprints; this rules out even the chance that one is missed. -1 is
+  /// skipped, and any other number that is no row is an error that the stream throws later.
+  void MarkChanged(const Rows& rows) {
+    auto call = gate_.Write("HashTable::MarkChanged", rows.stream_);
+    detail::RequireTensors(call, rows);
+    detail::ForEach(
+        call, rows.size(0),
+        detail::MarkStale<Key, DType>{engine_->baseline(),
+                                      rows.dptr_,
+                                      {capacity(), detail::IdPolicy::kSkipNoRow, call.faults()}});
+    call.Finish();
+  }
+
   /// Swaps up to 2^20 rows in host memory, those with the highest scores, for rows on the GPU with
   /// lower ones. That changes their row numbers, and nothing else. It does nothing while all rows
   /// fit `gpu_bytes`; see also `rebalance_every`.
@@ -245,6 +259,7 @@ class HashTable {
 
  private:
   friend const detail::Gate<Device>& GateOf(const HashTable& table) { return table.gate_; }
+  friend Engine& EngineOf(const HashTable& table) { return *table.engine_; }
 
   HashTable(const detail::Call<Device>& call, const TableOptions& options, Stream<Device>* stream)
       : gate_(call, stream), engine_(std::make_unique<Engine>(call, options)) {}

@@ -6,6 +6,10 @@
 
 #include "../core/bits.h"
 
+namespace mshadow::detail {
+struct Manifest;
+}
+
 namespace mshadow::kv {
 
 /// What a new row holds: a function of the table's seed, the key and the column alone. It is
@@ -35,6 +39,8 @@ class Initializer {
   }
 
  private:
+  friend struct detail::Manifest;
+
   enum class Kind { kConstant, kUniform, kNormal };
 
   Initializer(Kind kind, float offset, float scale) : kind_(kind), offset_(offset), scale_(scale) {}
@@ -74,6 +80,9 @@ struct TableOptions {
   /// How many calls of Insert, Assign, Accumulate and FindOrInsert pass between those that begin
   /// with a HashTable::Rebalance(); 0 for never. Captured calls do not count.
   int64_t rebalance_every = 32;
+
+  /// Whether SaveIncremental() can be used, which takes 16 bytes for each key of capacity.
+  bool incremental = false;
 };
 
 /// What HashTable::stats() reports. Counts run from the table's creation.

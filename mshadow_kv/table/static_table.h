@@ -48,6 +48,8 @@ struct PlainFinder {
   void Prefetch(int64_t i) const { index.Prefetch(keys[i]); }
 };
 
+struct StaticLoader;
+
 }  // namespace detail
 
 namespace kv {
@@ -125,6 +127,8 @@ class StaticTable {
   int64_t dim() const { return dim_; }
 
  private:
+  friend struct detail::StaticLoader;
+
   /// Half full at most. At two thirds, queries of wide rows take a sixth longer.
   detail::Index<Key> index() const {
     return {buckets_.As<detail::Bucket<Key>>(), detail::Index<Key>::BucketsFor(capacity_, 50)};

@@ -6,7 +6,7 @@
 
 #include "../exec/for_each.h"
 #include "../expr/await.h"
-#include "ledger.h"
+#include "baseline.h"
 #include "options.h"
 #include "slabs.h"
 #include "waiting_list.h"
@@ -52,7 +52,8 @@ class TableStore {
         keys_(call, 1, limit_),
         touched_(call, 1, limit_),
         scores_(call, HasOwnScores() ? 1 : 0, limit_),
-        spare_(call, 1, limit_) {
+        spare_(call, 1, limit_),
+        baseline_(call, BaselineWords(), limit_) {
     report_.Publish(0);
     call.Zero(header(), sizeof(TableHeader<Key>));
     ClearWaiting(call);
@@ -63,6 +64,10 @@ class TableStore {
   TableHeader<Key>* header() const { return header_.As<TableHeader<Key>>(); }
   int64_t capacity() const { return capacity_; }
   int64_t limit() const { return limit_; }
+
+  bool HasOwnScores() const {
+    return options_.eviction == kv::Eviction::kLfu || options_.eviction == kv::Eviction::kCustom;
+  }
 
   /// The first row in host memory.
   int64_t boundary() const { return boundary_; }
@@ -82,6 +87,13 @@ class TableStore {
             spare_.data(),   {report_.word, report_.submitted + static_cast<uint32_t>(n)}};
   }
   void Submitted(const Ledger<Key>& ledger) { report_ = ledger.report; }
+
+  Baseline<Key, DType> baseline() const {
+    return {ledger(),
+            values(),
+            state(),
+            {baseline_.data(), capacity_, BaselineWords(), BaselineWords()}};
+  }
 
   WaitingList<Key> Waiting(uint32_t* links) const {
     return {waiting_.As<WaitingSet>(), static_cast<uint32_t>(waiting_.bytes() / sizeof(WaitingSet)),
@@ -148,14 +160,12 @@ class TableStore {
     return options;
   }
 
-  bool HasOwnScores() const {
-    return options_.eviction == kv::Eviction::kLfu || options_.eviction == kv::Eviction::kCustom;
-  }
+  int64_t BaselineWords() const { return options_.incremental ? Baseline<Key, DType>::kWords : 0; }
 
   template <typename Self, typename Visit>
   static void ForEachArray(Self& self, const Visit& visit) {
     visit(self.values_), visit(self.state_), visit(self.keys_), visit(self.touched_),
-        visit(self.scores_), visit(self.spare_);
+        visit(self.scores_), visit(self.spare_), visit(self.baseline_);
   }
 
   /// Rebuilds the index alone: rows stay where they are. A failure leaves the table as it was.
@@ -186,6 +196,7 @@ class TableStore {
   GrowingRows<Device, Key> keys_;
   GrowingRows<Device, uint64_t> touched_, scores_;
   GrowingRows<Device, int32_t> spare_;
+  GrowingRows<Device, uint64_t> baseline_;
   Index<Key> index_{};
   std::atomic<int64_t> capacity_ = 0;  // Read without a Turn, by values() and state().
   bool replayable_ = false;

@@ -40,12 +40,39 @@ struct WaitingList {
                              uint32_t step, const IsNew& is_new) const {
     const auto entry_of = [&](int64_t i) { return Entry{keys[i], batch.Group(i).count, step}; };
     team.ForEach(n, [&](int64_t i) { links[i] = is_new(i) ? Count(entry_of(i), i) : kWaiting; });
-    // The position at the end of a queue serves all of it.
+    Serve(team, n, step, entry_of);
+  }
+
+  MSHADOW_XINLINE int64_t places() const { return int64_t{set_count} * kWays; }
+  MSHADOW_XINLINE const Entry& At(int64_t place) const {
+    return sets[place / kWays].entries[place % kWays];
+  }
+
+  /// Takes in the entries `entry_of(i)` of another list, whose keys are distinct.
+  template <typename Team, typename EntryOf>
+  MSHADOW_XINLINE void Resume(Team& team, int64_t n, uint32_t now, const EntryOf& entry_of) const {
+    const auto held_back = [&](int64_t i) {
+      Entry entry = entry_of(i);
+      entry.count = Min(entry.count, threshold - 1);
+      return entry;
+    };
+    team.ForEach(n, [&](int64_t i) {
+      const Entry entry = held_back(i);
+      Entry* own = Find(entry.key);
+      if (own != nullptr) own->count = entry.count, own->step = entry.step;
+      links[i] = own != nullptr ? kWaiting : Enqueue(entry.key, i);
+    });
+    Serve(team, n, now, held_back);
+  }
+
+  /// The position at the end of a queue serves all of it.
+  template <typename Team, typename EntryOf>
+  MSHADOW_XINLINE void Serve(Team& team, int64_t n, uint32_t now, const EntryOf& entry_of) const {
     team.ForEach(n, [&](int64_t i) {
       if (links[i] != kEnd) return;
-      Set& set = SetOf(keys[i]);
+      Set& set = SetOf(entry_of(i).key);
       for (uint32_t link = set.queue; link != kEnd; link = links[link - 1])
-        Offer(set, entry_of(link - 1));
+        Offer(set, entry_of(link - 1), now);
       set.queue = kEnd;
     });
   }
@@ -55,30 +82,36 @@ struct WaitingList {
 
   MSHADOW_XINLINE Set& SetOf(Key key) const { return sets[HomeOf(HashOf(key), set_count)]; }
 
+  /// The entry that has `key`, or that had it last; null if there is none.
+  MSHADOW_XINLINE Entry* Find(Key key) const {
+    MSHADOW_ROLLED
+    for (Entry& entry : SetOf(key).entries) {
+      if (entry.key == key) return &entry;
+    }
+    return nullptr;
+  }
+
+  MSHADOW_XINLINE uint32_t Enqueue(Key key, int64_t position) const {
+    return AtomicExchange(&SetOf(key).queue, static_cast<uint32_t>(position + 1));
+  }
+
   /// Gives a verdict, or joins the queue of the key's set.
   MSHADOW_XINLINE uint32_t Count(const Entry& seen, int64_t position) const {
-    Set& set = SetOf(seen.key);
-    MSHADOW_ROLLED
-    for (Entry& entry : set.entries) {
-      if (entry.key != seen.key) continue;
-      const bool admitted = seen.count >= threshold - entry.count;
-      entry.count = admitted ? 0 : entry.count + seen.count;
-      entry.step = seen.step;
-      return admitted ? kAdmitted : kWaiting;
-    }
-    return seen.count >= threshold
-               ? kAdmitted
-               : AtomicExchange(&set.queue, static_cast<uint32_t>(position + 1));
+    Entry* entry = Find(seen.key);
+    if (entry == nullptr) return seen.count >= threshold ? kAdmitted : Enqueue(seen.key, position);
+    const bool admitted = seen.count >= threshold - entry->count;
+    entry->count = admitted ? 0 : entry->count + seen.count;
+    entry->step = seen.step;
+    return admitted ? kAdmitted : kWaiting;
   }
 
   /// Keeps the most deserving entries: the youngest, then the most seen, then by hash.
-  MSHADOW_XINLINE static void Offer(Set& set, const Entry& offered) {
+  MSHADOW_XINLINE static void Offer(Set& set, const Entry& offered, uint32_t now) {
     const auto merit = [&](const Entry& entry) {
-      return entry.count == 0 ? 0 : uint64_t{~(offered.step - entry.step)} << 32 | entry.count;
+      return entry.count == 0 ? 0 : uint64_t{~(now - entry.step)} << 32 | entry.count;
     };
     const auto weaker = [&](const Entry& a, const Entry& b) {
-      return merit(a) != merit(b) ? merit(a) < merit(b)
-                                  : Mix(offered.step, a.key) < Mix(offered.step, b.key);
+      return merit(a) != merit(b) ? merit(a) < merit(b) : Mix(now, a.key) < Mix(now, b.key);
     };
     Entry* weakest = set.entries;
     MSHADOW_ROLLED

@@ -2,9 +2,8 @@
 #include <absl/container/flat_hash_map.h>
 #endif
 
-#include "mshadow_kv/hash_table.h"
 #include "mshadow_kv/sort.h"
-#include "test/bench/cpu.h"
+#include "test/bench/checkpoint.h"
 
 namespace bench {
 namespace {
@@ -83,7 +82,7 @@ Times Find() {
 [[maybe_unused]] const bool kRegistered = [] {
   Register("cpu/HashTable/Find/1048576/16", {}, Find);
   Register("cpu/SortByKey/4194304", {}, SortPairs);
-  return true;
+  return RegisterCheckpoints<cpu>("cpu/checkpoint/");
 }();
 
 }  // namespace

@@ -15,6 +15,7 @@ PEER_COLUMNS = (
     "absl",
     "Eigen",
     "OpenBLAS",
+    "plain",
     "all_cores",
     "bytes_a_key",
 )

@@ -6,6 +6,7 @@
 #define CUDA_CHECK(x) 3
 
 #include "mshadow_kv/blas.h"
+#include "mshadow_kv/checkpoint.h"
 #include "mshadow_kv/embedding.h"
 #include "mshadow_kv/hash_table.h"
 #include "mshadow_kv/random.h"

@@ -16,16 +16,35 @@ refuses() {
   grep -qF -- "$1" "$work/out" || fail "${*:2} said: $(cat "$work/out")"
 }
 
-errors() { "$trainer" --generate 5000 --epochs 2 "$@" | sed 's/[0-9]* ratings\/s//'; }
+errors() { "$trainer" --generate 5000 "$@" | sed 's/[0-9]* ratings\/s//'; }
 
-first=$(errors)
+first=$(errors --epochs 2)
 grep -qE '^training on the (CPU|GPU)' <<<"$first" || fail "it does not name the device"
 tail -n 1 <<<"$first" | grep -qE '^test RMSE [0-9.]+$' || fail "the last line is not the test RMSE"
-[ "$first" = "$(errors)" ] || fail "two runs with one seed differ"
-[ "$first" != "$(errors --seed 2)" ] || fail "--seed changes nothing"
-[ "$first" != "$(errors --optimizer sgd)" ] || fail "--optimizer changes nothing"
-grep -qF 'learned 20 users and 20 items' <<<"$(errors --max-size 20)" || fail "--max-size is no limit"
+[ "$first" = "$(errors --epochs 2)" ] || fail "two runs with one seed differ"
+[ "$first" != "$(errors --epochs 2 --seed 2)" ] || fail "--seed changes nothing"
+[ "$first" != "$(errors --epochs 2 --optimizer sgd)" ] || fail "--optimizer changes nothing"
+grep -qF 'learned 20 users and 20 items' <<<"$(errors --epochs 2 --max-size 20)" || fail "--max-size is no limit"
 grep -qF -- --bias-l2 <<<"$("$trainer" --help)" || fail "--help lacks a flag"
+
+errors --epochs 1 --max-size 40 --save "$work/stopped" >/dev/null
+resumed=$(errors --epochs 3 --max-size 40 --resume "$work/stopped" --save "$work/stopped")
+[ "$(tail -n 4 <<<"$resumed")" = "$(errors --epochs 3 --max-size 40 --save "$work/whole" | tail -n 4)" ] ||
+  fail "a resumed run differs from one that never stopped"
+[ "$(ls "$work/stopped" | xargs)" = "items-3.safetensors users-3.safetensors" ] || fail "old saves stay"
+refuses "no saved model" --resume "$work/absent"
+refuses "its dim is 33" --generate 5000 --resume "$work/whole" --factors 8
+
+# The higher a film's number, the more everyone likes it; "the user" has seen all from 14 on.
+for user in "the user" {1..30}; do
+  for film in {1..15}; do
+    [[ $user == "the user" && $film -lt 14 ]] || echo "$user,film $film,$film"
+  done
+done >"$work/films.csv"
+best=$("$trainer" "$work/films.csv" --batch 16 --recommend "the user" | sed -n 's/^  .*  film //p')
+[ "$(wc -l <<<"$best")" = 10 ] && [ "$(head -n 1 <<<"$best")" -ge 12 ] && ! grep -q '1[45]' <<<"$best" ||
+  fail "it recommends" $best
+refuses 'by the user "nobody"' "$work/films.csv" --recommend nobody
 
 printf 'user,item,rating\n1,2,3\n1,2\n' >"$work/short row.csv"
 printf '1,2,3\n' >"$work/one.csv"

@@ -1,0 +1,153 @@
+/// \file
+/// Files that are read at any offset, and files that replace others whole or not at all.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <string>
+#include <utility>
+
+#include "../core/error.h"
+
+namespace mshadow::detail {
+
+/// An open file, whose errors name the call and the file. Threads may share it.
+class File {
+ public:
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+
+  template <typename... Parts>
+  [[noreturn]] void Reject(const Parts&... parts) const {
+    Fail(call_, path_, ": ", parts...);
+  }
+
+  template <typename... Parts>
+  void Require(bool holds, const Parts&... parts) const {
+    if (!holds) Reject(parts...);
+  }
+
+  void Read(void* data, int64_t bytes, int64_t offset) const {
+    Move("read", pread, static_cast<char*>(data), bytes, offset);
+  }
+
+  void Write(const void* data, int64_t bytes, int64_t offset) const {
+    Move("write", pwrite, static_cast<const char*>(data), bytes, offset);
+    // The disk starts now, and not at the flush, which reports any failure.
+    sync_file_range(descriptor_, offset, bytes, SYNC_FILE_RANGE_WRITE);
+  }
+
+  const std::string& path() const { return path_; }
+
+ protected:
+  File(const char* call, std::string path) : call_(call), path_(std::move(path)) {}
+  ~File() { Close(); }
+
+  void Check(bool succeeded, const char* action) const {
+    if (!succeeded) Reject("cannot ", action, ": ", std::strerror(errno));
+  }
+
+  /// Returns its status. It does not wait for the other end of a pipe.
+  struct stat Open(const std::string& name, int flags, const char* action) {
+    Close();
+    descriptor_ = open(name.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666);
+    struct stat status{};
+    Check(descriptor_ >= 0 && fstat(descriptor_, &status) == 0, action);
+    return status;
+  }
+
+  void Close() {
+    if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
+  }
+
+  int descriptor_ = -1;
+
+ private:
+  template <typename Function, typename Byte>
+  void Move(const char* action, Function function, Byte* data, int64_t bytes,
+            int64_t offset) const {
+    for (int64_t done = 0; done < bytes;) {
+      const int64_t moved = function(descriptor_, data + done, bytes - done, offset + done);
+      if (moved < 0 && errno == EINTR) continue;
+      Check(moved >= 0, action);
+      Require(moved > 0, "it is cut short");
+      done += moved;
+    }
+  }
+
+  const char* call_;
+  std::string path_;
+};
+
+class InputFile : public File {
+ public:
+  InputFile(const char* call, const std::string& path) : File(call, path) {
+    const struct stat status = Open(path, O_RDONLY, "open");
+    Require(S_ISREG(status.st_mode), "it is not a regular file");
+    size_ = status.st_size;
+  }
+
+  int64_t size() const { return size_; }
+
+ private:
+  int64_t size_;
+};
+
+/// It is written as `<path>.partial`, which Commit() renames. That name is fixed, so that the next
+/// save reuses whatever a killed one left, and locked, so that saves to one path take turns.
+class OutputFile : public File {
+ public:
+  OutputFile(const char* call, const std::string& path)
+      : File(call, path), target_(Resolve(path)), partial_(target_.string() + ".partial") {
+    Require(!target_.empty(), "it is not a usable path");
+    struct stat old{};
+    const bool replaces = stat(target_.c_str(), &old) == 0;
+    Require(!replaces || S_ISREG(old.st_mode), "it is not a regular file");
+    while (!Claim()) continue;
+    Check(ftruncate(descriptor_, 0) == 0, "write");
+    if (replaces) fchmod(descriptor_, old.st_mode & 0777);
+  }
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile() {
+    if (!committed_) unlink(partial_.c_str());
+  }
+
+  /// With links followed, so that they stay links. Empty if that fails.
+  static std::filesystem::path Resolve(const std::string& path) {
+    std::error_code error;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  }
+
+  void Flush() const { Check(fsync(descriptor_) == 0, "flush"); }
+
+  /// Follows Flush(). Should the folder's flush fail, the new file is in place, but might not
+  /// outlast a loss of power.
+  void Commit() {
+    Check(rename(partial_.c_str(), target_.c_str()) == 0, "rename");
+    committed_ = true;
+    Open(target_.parent_path(), O_RDONLY | O_DIRECTORY, "open its folder");
+    Check(fsync(descriptor_) == 0, "flush its folder");
+  }
+
+ private:
+  /// False if the file that it waited for has been renamed or removed meanwhile.
+  bool Claim() {
+    const struct stat opened = Open(partial_, O_WRONLY | O_CREAT | O_NOFOLLOW, "create");
+    if (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) return false;
+    struct stat named{};
+    return stat(partial_.c_str(), &named) == 0 && named.st_ino == opened.st_ino;
+  }
+
+  std::filesystem::path target_;
+  std::string partial_;
+  bool committed_ = false;
+};
+
+}  // namespace mshadow::detail

@@ -1,0 +1,171 @@
+/// \file
+/// What a checkpoint says about itself, and how that reads as safetensors metadata.
+#pragma once
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <string>
+
+#include "../core/number.h"
+#include "../table/index.h"
+#include "../table/options.h"
+#include "file.h"
+
+namespace mshadow {
+namespace kv {
+
+/// Texts of the caller's own that a checkpoint keeps, by name. Both are UTF-8.
+using Notes = std::map<std::string, std::string>;
+
+/// What the header of a checkpoint says.
+struct CheckpointInfo {
+  uint64_t id = 0;      ///< Names the contents; never 0.
+  uint64_t parent = 0;  ///< The `id` of the checkpoint that an increment follows; 0 for a full one.
+  std::string key_type;    ///< As safetensors names it, such as "I64".
+  std::string value_type;  ///< Likewise, such as "F32".
+  TableOptions options;    ///< Those of the table that was saved.
+  uint64_t step = 0;       ///< Its step.
+  int64_t entries = 0;     ///< The keys with rows in this file.
+  int64_t erased = 0;      ///< The keys that an increment removes.
+  int64_t waiting = 0;     ///< The keys that wait for admission.
+  Notes notes;             ///< The caller's own.
+};
+
+}  // namespace kv
+
+namespace detail {
+
+using Metadata = std::map<std::string, std::string>;
+
+template <typename T>
+std::string TypeName() {
+  const char* kind = std::is_same_v<T, bfloat::bf16_t> ? "BF"
+                     : kIsReal<T>                      ? "F"
+                     : std::is_signed_v<T>             ? "I"
+                                                       : "U";
+  return std::is_same_v<T, bool> ? "BOOL" : kind + std::to_string(8 * sizeof(T));
+}
+
+/// 0 for no such type.
+inline int64_t TypeBytes(const std::string& name) {
+  static const std::map<std::string, int64_t> bytes = {
+      {"BOOL", 1}, {"I8", 1},  {"U8", 1},  {"I16", 2}, {"U16", 2}, {"F16", 2}, {"BF16", 2},
+      {"I32", 4},  {"U32", 4}, {"F32", 4}, {"I64", 8}, {"U64", 8}, {"F64", 8}};
+  const auto found = bytes.find(name);
+  return found == bytes.end() ? 0 : found->second;
+}
+
+using Names = std::initializer_list<const char*>;
+
+inline constexpr Names kEvictionNames = {"none", "lru", "lfu", "custom"};
+
+inline const char* EvictionName(kv::Eviction eviction) {
+  return kEvictionNames.begin()[static_cast<int>(eviction)];
+}
+
+/// The format's version 1. `fields` turns each value into text, or back.
+struct Manifest {
+  template <typename Codec>
+  static void Visit(kv::CheckpointInfo& info, const Codec& fields) {
+    constexpr int64_t kAny = kHighest<int64_t>;
+    kv::TableOptions& options = info.options;
+    fields.Hex("id", info.id);
+    fields.Hex("parent", info.parent);
+    fields.Text("key_type", info.key_type);
+    fields.Text("value_type", info.value_type);
+    fields.Number("step", info.step, 0, kAny);
+    fields.Number("entries", info.entries, 0, kMaxRows);
+    fields.Number("erased", info.erased, 0, kMaxRows);
+    fields.Number("waiting", info.waiting, 0, kMaxRows + 1);
+    fields.Number("dim", options.dim, 1, kMaxWidth);
+    fields.Number("state_dim", options.state_dim, 0, kMaxWidth);
+    fields.Number("max_size", options.max_size);
+    fields.Choice("eviction", options.eviction, kEvictionNames);
+    fields.Choice("initializer", options.initializer.kind_, {"constant", "uniform", "normal"});
+    fields.Number("initializer_offset", options.initializer.offset_);
+    fields.Number("initializer_scale", options.initializer.scale_);
+    fields.Number("seed", options.seed);
+    fields.Number("admit_after", options.admit_after);
+    fields.Number("waiting_keys", options.waiting_keys);
+    fields.Number("gpu_bytes", options.gpu_bytes);
+    fields.Number("rebalance_every", options.rebalance_every);
+    fields.Choice("incremental", options.incremental, {"false", "true"});
+  }
+};
+
+struct FieldWriter {
+  Metadata& metadata;
+
+  void Text(const std::string& name, const std::string& value) const { metadata[name] = value; }
+
+  template <typename T>
+  void Number(const std::string& name, T value, int64_t /*low*/ = 0, int64_t /*high*/ = 0) const {
+    char text[32];
+    Text(name, {text, std::to_chars(text, text + sizeof(text), value).ptr});
+  }
+
+  /// With every digit, so that a header's length is known before its checksums are.
+  template <typename T>
+  void Hex(const std::string& name, T value) const {
+    char text[32];
+    std::snprintf(text, sizeof(text), "%0*llx", static_cast<int>(2 * sizeof(T)),
+                  static_cast<unsigned long long>(value));
+    Text(name, text);
+  }
+
+  template <typename T>
+  void Choice(const std::string& name, T value, Names names) const {
+    Text(name, names.begin()[static_cast<int>(value)]);
+  }
+};
+
+struct FieldReader {
+  const Metadata& metadata;
+  const File& file;
+
+  void Text(const std::string& name, std::string& value) const { value = Find(name); }
+
+  template <typename T>
+  void Number(const std::string& name, T& value) const {
+    Parse(name, value);
+  }
+  template <typename T>
+  void Number(const std::string& name, T& value, Given<T> low, Given<T> high) const {
+    Parse(name, value);
+    Check(low <= value && value <= high, name);
+  }
+
+  template <typename T>
+  void Hex(const std::string& name, T& value) const {
+    Parse(name, value, 16);
+  }
+
+  template <typename T>
+  void Choice(const std::string& name, T& value, Names names) const {
+    const auto* found = std::find(names.begin(), names.end(), Find(name));
+    Check(found != names.end(), name);
+    value = static_cast<T>(found - names.begin());
+  }
+
+  void Check(bool holds, const std::string& name) const {
+    file.Require(holds, "its header is damaged: \"", name, "\" is missing or not valid");
+  }
+
+ private:
+  const std::string& Find(const std::string& name) const {
+    Check(metadata.count(name) != 0, name);
+    return metadata.at(name);
+  }
+
+  template <typename T, typename... Base>
+  void Parse(const std::string& name, T& value, Base... base) const {
+    const std::string& text = Find(name);
+    const auto [end, error] =
+        std::from_chars(text.data(), text.data() + text.size(), value, base...);
+    Check(error == std::errc() && end == text.data() + text.size(), name);
+  }
+};
+
+}  // namespace detail
+}  // namespace mshadow
