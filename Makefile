@@ -125,7 +125,7 @@ fuzz/checkpoint: $(wildcard test/io/*.safetensors)
 fuzz/ratings: test/fuzz/spreadsheet.csv
 fuzz/checkpoint fuzz/ratings: fuzz/%: $(BUILD)/fuzz/%
 	mkdir -p $<.corpus && cp $(filter test/%,$^) $<.corpus
-	$< -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1 -artifact_prefix=$<. $<.corpus
+	$< -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=$<. $<.corpus
 
 tidy/%.cc:
 	$(DEV_TOOLS)/clang-tidy --quiet $*.cc -- -std=c++17 -I. $(MSHADOW_COMPAT_FLAGS) $(EIGEN_FLAGS) -DMSHADOW_USE_CBLAS=1

@@ -13,7 +13,7 @@
 #include "../core/call.h"
 #include "file.h"
 
-namespace mshadow::detail {
+namespace mshadow::detail::io {
 
 /// One field of every record.
 struct Column {
@@ -21,6 +21,7 @@ struct Column {
   int64_t offset = 0;
   int64_t item_bytes = 0;
   std::optional<uint32_t> crc{};  ///< If set, it is carried on over the bytes that move.
+  void* home = nullptr;  ///< If set, the whole column is read to there, and not to the buffers.
 };
 
 using Fields = std::vector<Column>;
@@ -135,7 +136,7 @@ class Conveyor {
   void Read(Fields& fields, int64_t count, const Use& use) {
     std::optional<Transfer> transfer;
     const auto chunk_at = [&](int64_t first) {
-      return Buffer(first / capacity_ % 2, fields, Min(capacity_, count - first));
+      return Buffer(first, fields, Min(capacity_, count - first));
     };
     if (count > 0) transfer.emplace(false, fields, 0, chunk_at(0));
     for (int64_t first = 0; first < count; first += capacity_) {
@@ -154,7 +155,7 @@ class Conveyor {
     std::optional<Transfer> transfer;
     int64_t written = 0;
     for (int64_t first = 0; count > 0 && first < places; first += capacity_) {
-      Chunk chunk = Buffer(first / capacity_ % 2, fields, Min(capacity_, places - first));
+      Chunk chunk = Buffer(first, fields, Min(capacity_, places - first));
       chunk.count = fill(first, chunk);
       call_.stream()->Wait();
       if (transfer) transfer->Finish();
@@ -171,12 +172,14 @@ class Conveyor {
   /// Keeps the table's scratch for a chunk under 32 MiB.
   static constexpr int64_t kMostRecords = 1 << 19;
 
-  Chunk Buffer(int64_t which, const Fields& fields, int64_t count) const {
+  Chunk Buffer(int64_t first, const Fields& fields, int64_t count) const {
     Chunk chunk;
     chunk.count = count;
-    char* next = memory_.As<char>() + which * chunk_bytes_;
+    char* next = memory_.As<char>() + first / capacity_ % 2 * chunk_bytes_;
     for (size_t f = 0; f < fields.size(); ++f) {
-      chunk.fields[f] = fields[f].file != nullptr ? next : nullptr;
+      char* home = static_cast<char*>(fields[f].home);
+      if (fields[f].file != nullptr)
+        chunk.fields[f] = home != nullptr ? home + first * fields[f].item_bytes : next;
       chunk.item_bytes[f] = fields[f].item_bytes;
       next += RoundUp(capacity_ * fields[f].item_bytes, kAlignment);
     }
@@ -192,4 +195,4 @@ class Conveyor {
 enum EntryField { kKeys, kValues, kState, kScores, kLastSteps };
 enum WaitingField { kWaitingCounts = kKeys + 1, kWaitingSteps };
 
-}  // namespace mshadow::detail
+}  // namespace mshadow::detail::io

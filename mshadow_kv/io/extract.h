@@ -5,7 +5,7 @@
 #include "../table/hash_table.h"
 #include "conveyor.h"
 
-namespace mshadow::detail {
+namespace mshadow::detail::io {
 
 /// A *lister* says which places are `Wanted`, and has `Put(place, j)` write one as record `j`.
 template <typename Lister>
@@ -134,4 +134,4 @@ class Extractor {
   int64_t* count_;
 };
 
-}  // namespace mshadow::detail
+}  // namespace mshadow::detail::io

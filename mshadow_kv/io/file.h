@@ -15,7 +15,7 @@
 
 #include "../core/error.h"
 
-namespace mshadow::detail {
+namespace mshadow::detail::io {
 
 /// An open file, whose errors name the call and the file. Threads may share it.
 class File {
@@ -150,4 +150,4 @@ class OutputFile : public File {
   bool committed_ = false;
 };
 
-}  // namespace mshadow::detail
+}  // namespace mshadow::detail::io

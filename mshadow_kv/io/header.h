@@ -8,7 +8,7 @@
 #include "conveyor.h"
 #include "manifest.h"
 
-namespace mshadow::detail {
+namespace mshadow::detail::io {
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors files are little-endian");
 
@@ -228,7 +228,7 @@ class Header {
   int64_t data_start_ = 0;
 };
 
-}  // namespace mshadow::detail
+}  // namespace mshadow::detail::io
 
 namespace mshadow::kv {
 
@@ -236,8 +236,8 @@ namespace mshadow::kv {
 /// \throws Error, naming the file and the cause, if the header is damaged, of a newer format, or
 /// does not fit the file's size.
 inline CheckpointInfo Inspect(const std::string& path) {
-  const detail::InputFile file("kv::Inspect", path);
-  return detail::Header(file).info();
+  const detail::io::InputFile file("kv::Inspect", path);
+  return detail::io::Header(file).info();
 }
 
 }  // namespace mshadow::kv

@@ -21,7 +21,7 @@ struct LoadOptions {
 
 }  // namespace kv
 
-namespace detail {
+namespace detail::io {
 
 inline void RequireSameKind(const File& file, const kv::TableOptions& saved,
                             const kv::TableOptions& own) {
@@ -48,7 +48,7 @@ void RequireParent(const File& file, uint64_t parent, const Lineage& lineage,
                "it is an increment, and its parent was loaded for another shard");
 }
 
-}  // namespace detail
+}  // namespace detail::io
 
 namespace kv {
 
@@ -63,22 +63,23 @@ namespace kv {
 template <typename Device, typename Key, typename DType>
 CheckpointInfo Load(HashTable<Device, Key, DType>& table, const std::string& path,
                     const LoadOptions& options = {}) {
-  using detail::Chunk;
+  using detail::io::Chunk;
   auto call = GateOf(table).Write("kv::Load");
   auto& engine = EngineOf(table);
-  detail::Source<Device, Key, DType> source(call, path, table.options().dim, options.shard);
+  detail::io::Source<Device, Key, DType> source(call, path, table.options().dim, options.shard);
   CheckpointInfo info = source.info();
-  if (!options.rows_only) detail::RequireSameKind(source.file(), info.options, table.options());
-  detail::Restorer<Device, Key, DType> restorer(call, engine, source.longest_chunk());
+  if (!options.rows_only) detail::io::RequireSameKind(source.file(), info.options, table.options());
+  detail::io::Restorer<Device, Key, DType> restorer(call, engine, source.longest_chunk());
   const auto& before = restorer.before();
   const bool increment = info.parent != 0, keeps = increment || options.merge;
+  const bool appends = before.size() == 0 && !increment;
   if (increment)
-    detail::RequireParent(source.file(), info.parent, engine.lineage, before, options.shard);
+    detail::io::RequireParent(source.file(), info.parent, engine.lineage, before, options.shard);
 
   const auto present = [&](const Chunk& chunk) { return keeps ? restorer.CountPresent(chunk) : 0; };
   int64_t size = (keeps ? before.size() : 0) + source.Survey(before.size() > 0, present);
-  source.Read(detail::kErased, false, [&](const Chunk& chunk) { size -= present(chunk); });
-  source.Read(detail::kWaiting, false, [](const Chunk& /*chunk*/) {});
+  source.Read(detail::io::kErased, false, [&](const Chunk& chunk) { size -= present(chunk); });
+  source.Read(detail::io::kWaiting, false, [](const Chunk& /*chunk*/) {});
 
   detail::Lineage lineage =
       increment
@@ -89,14 +90,18 @@ CheckpointInfo Load(HashTable<Device, Key, DType>& table, const std::string& pat
   lineage.exact = lineage.exact && !options.rows_only;
   lineage.step = keeps ? std::max(before.step, info.step) : info.step;
   restorer.Apply(source.file(), std::max<int64_t>(size, 0), [&] {
-    if (!keeps) restorer.Clear();
-    source.Read(detail::kErased, false, [&](const Chunk& chunk) { restorer.Erase(chunk); });
-    source.Read(detail::kEntries, false, [&](Chunk chunk) {
-      if (options.rows_only) chunk.fields[detail::kState] = chunk.fields[detail::kScores] = nullptr;
-      restorer.Put(chunk, lineage.step);
+    if (!keeps || appends) restorer.Clear();
+    if (appends)
+      source.Aim(engine.values().data, options.rows_only ? nullptr : engine.state().data);
+    source.Read(detail::io::kErased, false, [&](const Chunk& chunk) { restorer.Erase(chunk); });
+    source.Read(detail::io::kEntries, false, [&](Chunk chunk) {
+      if (options.rows_only)
+        chunk.fields[detail::io::kState] = chunk.fields[detail::io::kScores] = nullptr;
+      appends ? restorer.Append(chunk) : restorer.Put(chunk, lineage.step);
     });
+    source.file().Require(!appends || !restorer.KeysRepeat(), "it is damaged: a key repeats");
     if (!lineage.merged) engine.ClearWaiting(call);
-    source.Read(detail::kWaiting, false,
+    source.Read(detail::io::kWaiting, false,
                 [&](const Chunk& chunk) { restorer.PutWaiting(chunk, lineage.step); });
     return lineage.step;
   });

@@ -6,7 +6,7 @@
 #include "source.h"
 
 namespace mshadow {
-namespace detail {
+namespace detail::io {
 
 /// Indexes keys that are distinct and absent, as the rows from `first` on.
 template <typename Key>
@@ -63,7 +63,7 @@ struct StaticLoader {
   }
 };
 
-}  // namespace detail
+}  // namespace detail::io
 
 namespace kv {
 
@@ -73,7 +73,7 @@ namespace kv {
 template <typename Device, typename Key, typename DType>
 CheckpointInfo Load(StaticTable<Device, Key, DType>& table, const std::string& path,
                     const Shard& shard = {}) {
-  return detail::StaticLoader::Load(table, path, shard);
+  return detail::io::StaticLoader::Load(table, path, shard);
 }
 
 }  // namespace kv

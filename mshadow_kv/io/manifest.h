@@ -34,7 +34,7 @@ struct CheckpointInfo {
 
 }  // namespace kv
 
-namespace detail {
+namespace detail::io {
 
 using Metadata = std::map<std::string, std::string>;
 
@@ -102,7 +102,7 @@ struct FieldWriter {
   template <typename T>
   void Number(const std::string& name, T value, int64_t /*low*/ = 0, int64_t /*high*/ = 0) const {
     char text[32];
-    Text(name, {text, std::to_chars(text, text + sizeof(text), value).ptr});
+    Text(name, std::string(text, std::to_chars(text, text + sizeof(text), value).ptr));
   }
 
   /// With every digit, so that a header's length is known before its checksums are.
@@ -167,5 +167,5 @@ struct FieldReader {
   }
 };
 
-}  // namespace detail
+}  // namespace detail::io
 }  // namespace mshadow

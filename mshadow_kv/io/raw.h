@@ -23,7 +23,7 @@ struct RawFiles {
 
 }  // namespace kv
 
-namespace detail {
+namespace detail::io {
 
 /// The open files of one shard.
 template <typename Opened, typename Key, typename DType>
@@ -139,7 +139,7 @@ class RawImporter {
   Restorer<Device, Key, DType> restorer_;
 };
 
-}  // namespace detail
+}  // namespace detail::io
 
 namespace kv {
 
@@ -154,12 +154,13 @@ void ImportRaw(HashTable<Device, Key, DType>& table, const std::vector<RawFiles>
                const Shard& shard = {}) {
   auto call = GateOf(table).Write("kv::ImportRaw");
   detail::RequireWithin(call, "the shard", shard.index, 0, shard.count - 1);
-  std::list<detail::RawInput<Key, DType>> shards;
+  std::list<detail::io::RawInput<Key, DType>> shards;
   int64_t longest = 0;
   for (const RawFiles& paths : files)
     longest = std::max(longest, shards.emplace_back(call.name(), paths, table.options().dim).count);
   if (longest > 0)
-    detail::RawImporter<Device, Key, DType>(call, EngineOf(table), shards, longest).Import(shard);
+    detail::io::RawImporter<Device, Key, DType>(call, EngineOf(table), shards, longest)
+        .Import(shard);
 }
 
 /// ImportRaw() of one set of files.
@@ -176,15 +177,16 @@ template <typename Device, typename Key, typename DType>
 void ExportRaw(const HashTable<Device, Key, DType>& table, const RawFiles& files) {
   auto call = GateOf(table).Read("kv::ExportRaw");
   const auto same = [](const std::string& a, const std::string& b) {
-    return detail::OutputFile::Resolve(a) == detail::OutputFile::Resolve(b);
+    return detail::io::OutputFile::Resolve(a) == detail::io::OutputFile::Resolve(b);
   };
   call.Require(!same(files.keys, files.values) && !same(files.keys, files.scores) &&
                    !same(files.values, files.scores),
                "the files need different paths");
-  detail::RawShard<detail::OutputFile, Key, DType> out(call.name(), files, table.options().dim);
-  detail::Extractor<Device, Key, DType> extractor(call, EngineOf(table));
+  detail::io::RawShard<detail::io::OutputFile, Key, DType> out(call.name(), files,
+                                                               table.options().dim);
+  detail::io::Extractor<Device, Key, DType> extractor(call, EngineOf(table));
   extractor.WriteEntries(out.fields, extractor.CountEntries(false), false);
-  std::vector<detail::OutputFile*> all = {&out.keys, &out.values};
+  std::vector<detail::io::OutputFile*> all = {&out.keys, &out.values};
   if (out.scores) all.push_back(&*out.scores);
   for (const auto* file : all) file->Flush();
   for (auto* file : all) file->Commit();

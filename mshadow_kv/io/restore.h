@@ -7,7 +7,7 @@
 #include "../table/hash_table.h"
 #include "conveyor.h"
 
-namespace mshadow::detail {
+namespace mshadow::detail::io {
 
 template <typename Key>
 struct FlagPresent {
@@ -32,6 +32,56 @@ struct Stamp {
     if (row == kNoRow || !intake.batch.IsLast(i)) return;
     if (scores != nullptr) intake.ledger.scores[row] = scores[i];
     intake.ledger.touched[row] = last_steps != nullptr ? last_steps[i] : step;
+  }
+};
+
+/// The CPU asks for a key's bucket this many keys ahead, so that its cache misses overlap.
+template <typename Key>
+MSHADOW_XINLINE void LookAhead([[maybe_unused]] const Index<Key>& index,
+                               [[maybe_unused]] const Key* keys, [[maybe_unused]] int64_t i,
+                               [[maybe_unused]] int64_t n) {
+#ifndef __CUDA_ARCH__
+  constexpr int64_t kDistance = 24;
+  index.Prefetch(keys[Min(i + kDistance, n - 1)]);
+#endif
+}
+
+/// Gives keys the next rows of a table that has no holes, without looking for them first.
+template <typename Key>
+struct AppendKeys {
+  Ledger<Key> ledger;
+  const Key* keys;
+  const uint64_t *scores, *last_steps;  ///< The first may be null.
+  int64_t n;
+
+  template <typename Team>
+  MSHADOW_XINLINE void operator()(Team& team) const {
+    Census<Key> census = ledger.header->census;
+    team.ForEach(n, [&](int64_t i) {
+      const auto row = static_cast<int32_t>(census.extent + i);
+      LookAhead(census.index, keys, i, n);
+      census.index.Add(ledger.keys[row] = keys[i], row);
+      ledger.scores[row] = scores != nullptr ? scores[i] : 0;
+      ledger.touched[row] = last_steps[i];
+    });
+    census.extent += static_cast<int32_t>(n);
+    ledger.Commit(team, census);
+  }
+};
+
+template <typename Key>
+struct CountRepeats {
+  Ledger<Key> ledger;
+  int64_t* count;
+
+  template <typename Team>
+  MSHADOW_XINLINE void operator()(Team& team) const {
+    const Census<Key> census = ledger.header->census;
+    const int64_t repeats = team.Count(census.extent, [&](int64_t row) {
+      LookAhead(census.index, ledger.keys, row, census.extent);
+      return census.index.Find(ledger.keys[row]) != row;
+    });
+    team.Once([&] { *count = repeats; });
   }
 };
 
@@ -147,6 +197,32 @@ class Restorer {
     call_.Finish();
   }
 
+  /// Put() after Clear(), at a fifth of the cost, for keys that KeysRepeat() checks afterwards.
+  void Append(const Chunk& chunk) {
+    const int64_t n = chunk.count, first = std::exchange(appended_, appended_ + n);
+    call_.Require(appended_ <= engine_.capacity(), "the file changed while it was being read");
+    RunTeam(call_, n,
+            AppendKeys<Key>{engine_.ledger(), chunk.As<Key>(kKeys), chunk.As<uint64_t>(kScores),
+                            chunk.As<uint64_t>(kLastSteps), n});
+    const auto copy = [&](auto rows, auto* from) {
+      const int64_t size = n * rows.cols;
+      if (from == nullptr) return call_.Zero(rows.Row(first), size * sizeof(*from));
+      using Flat = decltype(rows);
+      if (from != rows.Row(first))
+        AssignInPlace<sv::saveto>(call_, Flat{rows.Row(first), 1, size, size},
+                                  Flat{from, 1, size, size}, 1, size);
+    };
+    copy(engine_.values(), chunk.As<DType>(kValues));
+    copy(engine_.state(), chunk.As<float>(kState));
+  }
+
+  bool KeysRepeat() {
+    const ScratchScope::Frame frame(call_);
+    auto* count = call_.template Scratch<int64_t>(1);
+    RunTeam(call_, appended_, CountRepeats<Key>{engine_.ledger(), count});
+    return Await(call_, count) > 0;
+  }
+
   void PutWaiting(const Chunk& chunk, uint64_t step) {
     const ScratchScope::Frame frame(call_);
     const auto list = engine_.Waiting(call_.template Scratch<uint32_t>(chunk.count));
@@ -179,6 +255,7 @@ class Restorer {
   Census<Key> before_;
   Key* keys_;
   Block present_;
+  int64_t appended_ = 0;
 };
 
-}  // namespace mshadow::detail
+}  // namespace mshadow::detail::io

@@ -6,7 +6,7 @@
 #include "header.h"
 
 namespace mshadow {
-namespace detail {
+namespace detail::io {
 
 /// An increment that replaced one of its own ancestors could never be loaded.
 inline void RequireNoAncestor(const File& file, const Lineage& lineage) {
@@ -60,7 +60,7 @@ void SaveTable(const char* name, const kv::HashTable<Device, Key, DType>& table,
   engine.StartFrom(call, std::move(lineage));
 }
 
-}  // namespace detail
+}  // namespace detail::io
 
 namespace kv {
 
@@ -74,7 +74,7 @@ namespace kv {
 template <typename Device, typename Key, typename DType>
 void Save(const HashTable<Device, Key, DType>& table, const std::string& path,
           const Notes& notes = {}) {
-  detail::SaveTable("kv::Save", table, path, notes, false);
+  detail::io::SaveTable("kv::Save", table, path, notes, false);
 }
 
 /// As Save(), of only the entries that have changed and the keys that have gone since the table was
@@ -85,7 +85,7 @@ void Save(const HashTable<Device, Key, DType>& table, const std::string& path,
 template <typename Device, typename Key, typename DType>
 void SaveIncremental(const HashTable<Device, Key, DType>& table, const std::string& path,
                      const Notes& notes = {}) {
-  detail::SaveTable("kv::SaveIncremental", table, path, notes, true);
+  detail::io::SaveTable("kv::SaveIncremental", table, path, notes, true);
 }
 
 }  // namespace kv

@@ -5,7 +5,7 @@
 #include "../table/shard.h"
 #include "header.h"
 
-namespace mshadow::detail {
+namespace mshadow::detail::io {
 
 template <typename Device, typename Key, typename DType>
 class Source {
@@ -33,10 +33,17 @@ class Source {
                      conveyors_[kWaiting].capacity()});
   }
 
+  /// Says where all the rows will end up, in order. Where it can, it then reads them straight
+  /// there.
+  void Aim(DType* values, float* state) {
+    if (Device::kDevCPU && shard_.count == 1) values_home_ = values, state_home_ = state;
+  }
+
   /// Passes the shard's records to `use(chunk)`, and then throws if they were damaged.
   template <typename Use>
   void Read(Section section, bool only_keys, const Use& use) {
     Fields fields = header_.FieldsOf(section);
+    if (section == kEntries) fields[kValues].home = values_home_, fields[kState].home = state_home_;
     for (size_t f = kKeys + 1; only_keys && f < fields.size(); ++f) fields[f].file = nullptr;
     conveyors_[section].Read(fields, header_.count(section), [&](Chunk chunk) {
       if (section == kEntries && !only_keys) RequireSteps(chunk);
@@ -70,6 +77,7 @@ class Source {
   Header header_;
   kv::Shard shard_;
   std::vector<Conveyor<Device>> conveyors_;
+  void *values_home_ = nullptr, *state_home_ = nullptr;
 };
 
-}  // namespace mshadow::detail
+}  // namespace mshadow::detail::io

@@ -6,7 +6,7 @@
 
 #include "../core/bits.h"
 
-namespace mshadow::detail {
+namespace mshadow::detail::io {
 struct Manifest;
 }
 
@@ -39,7 +39,7 @@ class Initializer {
   }
 
  private:
-  friend struct detail::Manifest;
+  friend struct detail::io::Manifest;
 
   enum class Kind { kConstant, kUniform, kNormal };
 

@@ -48,7 +48,9 @@ struct PlainFinder {
   void Prefetch(int64_t i) const { index.Prefetch(keys[i]); }
 };
 
+namespace io {
 struct StaticLoader;
+}
 
 }  // namespace detail
 
@@ -127,7 +129,7 @@ class StaticTable {
   int64_t dim() const { return dim_; }
 
  private:
-  friend struct detail::StaticLoader;
+  friend struct detail::io::StaticLoader;
 
   /// Half full at most. At two thirds, queries of wide rows take a sixth longer.
   detail::Index<Key> index() const {

@@ -167,6 +167,10 @@ TEST_F(Faults, AHeaderIsNotBelieved) {
   EXPECT_THAT(error(BytesOf<uint64_t>({1 << 20}) + std::string(1 << 20, '[')),
               HasSubstr("too many items"));
   EXPECT_EQ(Contents(old_), before);
+  Parts repeating(whole);
+  repeating.data.replace(repeating.header["keys"]["data_offsets"][0].get<size_t>(), 16, 16, 'k');
+  WriteFile(path_, repeating.Sealed());
+  EXPECT_ERROR(OnDisk(), "a key repeats");
   EXPECT_EQ(with("note.added", "by hand"), "no error");
 }
 
