@@ -1,5 +1,7 @@
 #include "guide/recommender/ratings.h"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -41,6 +43,7 @@ struct Row {
   std::array<std::string, 3> fields;
   int filled = 0;  ///< Fields that are not empty, those past the third included.
   bool open_quote = false;
+  size_t called_rating = 0;  ///< The column, from 1, that holds the word "rating".
 
   bool HasThreeFields() const {
     return !fields[0].empty() && !fields[1].empty() && !fields[2].empty();
@@ -72,7 +75,9 @@ class RowReader {
       do {
         std::string field = NextField(&row);
         row.filled += field.empty() ? 0 : 1;
-        if (column < row.fields.size()) row.fields[column++] = std::move(field);
+        if (strcasecmp(field.c_str(), "rating") == 0) row.called_rating = column + 1;
+        if (column < row.fields.size()) row.fields[column] = std::move(field);
+        ++column;
       } while (Skip(separator_));
       SkipLineEnd();
       if (row.filled > 0 || row.open_quote) return row;
@@ -157,7 +162,7 @@ class KeyBook {
   uint64_t KeyOf(const std::string& id) {
     const auto [entry, added] = keys_.try_emplace(id);
     if (added) {
-      uint64_t key = Parse<uint64_t>(id).value_or(Hash(id, kHashStart));
+      uint64_t key = WholeNumber(id).value_or(Hash(id, kHashStart));
       while (!names.try_emplace(key, id).second)
         key = Hash(id, key + 1);  // As for "7" after "007".
       entry->second = key;
@@ -169,6 +174,13 @@ class KeyBook {
 
  private:
   static constexpr uint64_t kHashStart = 0xcbf29ce484222325;
+
+  /// Spreadsheets may write 12 as 12.0.
+  static std::optional<uint64_t> WholeNumber(std::string_view text) {
+    const size_t last = text.find_last_not_of('0');
+    return Parse<uint64_t>(
+        last != std::string_view::npos && text[last] == '.' ? text.substr(0, last) : text);
+  }
 
   /// FNV-1a. Unlike std::hash it is the same everywhere, and so are the rows that keys seed.
   static uint64_t Hash(const std::string& text, uint64_t hash) {
@@ -199,6 +211,11 @@ std::vector<Rating> ParseRatings(std::string_view text, const std::string& sourc
   KeyBook users, items;
   std::vector<Rating> ratings;
   while (const auto row = reader.Next()) {
+    if (row->line == header && row->called_rating != 0 && !row->NamesTheRating()) {
+      throw std::runtime_error(source + ", line " + std::to_string(header) +
+                               ": the rating is in column " + std::to_string(row->called_rating) +
+                               "; the first three must be user, item and rating");
+    }
     if (row->line <= header) continue;
     const auto value = ParseRating(row->fields[2]);
     if (!value || !row->HasThreeFields() || row->open_quote) {

@@ -37,6 +37,7 @@ TEST(Ratings, EveryWayOfSavingAFileGivesTheSameRows) {
            "user,item,rating,time\n1,20,3.5,99\n2,30,4,99",
            "U\tI\tR\r\n1\t20\t3.5\r\n2\t30\t4\r\n",
            "1::0020::3.5::9\r2::0030::4e0::9\r",
+           "1.0,20.00,3.5\n2.0,30.0,4.0\n",
            "sep=;\nUSER;ITEM;RATING\n1;20;3,5\n2;30;4,0\n",
            "\xEF\xBB\xBF\"1\",\"20\",\"3,5\"\n\"2\",\"30\",\"+4\"\n",
            "\n \nuser, item, rating\n,,\n 1 , 20 , 3.5 \n\n2,30,4\n,,\n",
@@ -68,6 +69,8 @@ TEST(Ratings, AMalformedRowIsNamed) {
   EXPECT_THAT(Complaint("1,2,3,\"a\nb\"\n,2,3\n"), HasSubstr("line 3"));
   EXPECT_THAT(Complaint("1,2,3\n1,2,3,\"open\n1,2,3\n"),
               HasSubstr("line 2: a quote is never closed"));
+  EXPECT_THAT(Complaint("time,Rating,item,user\n9,4,2,1\n"),
+              HasSubstr("the rating is in column 2"));
   EXPECT_THAT(Complaint("1 2 3\n"), HasSubstr("separated by comma"));
   EXPECT_THAT(Complaint("user,item,rating\n"), HasSubstr("no ratings"));
   EXPECT_THAT(Complaint(std::string("1\0,\0", 4)), HasSubstr("UTF-16"));
