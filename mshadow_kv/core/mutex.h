@@ -1,5 +1,5 @@
 /// \file
-/// A recursive mutex. That of <mutex> would add a third of an empty file's time to every build.
+/// A recursive mutex. That of `<mutex>` would add a third of an empty file's time to every build.
 #pragma once
 
 #include <pthread.h>

@@ -33,7 +33,8 @@ void Map(const Call<cpu>& /*call*/, int64_t rows, int64_t cols, bool packed, con
   constexpr int64_t kStretch = 4096;
   const int64_t stretches = CeilDiv(cols, kStretch);
   ParallelFor(rows * stretches, Min(cols, kStretch), [&](int64_t begin, int64_t end) {
-    const Body body = shared;  // A local copy cannot alias the stores, so it stays in registers.
+    // A local copy cannot alias the stores, so it stays in registers.
+    const Body body = shared;  // NOLINT(performance-unnecessary-copy-initialization)
     int64_t y = begin == 0 ? 0 : begin / stretches;
     int64_t x = (begin - y * stretches) * kStretch;
     for (int64_t i = begin; i < end; ++i) {

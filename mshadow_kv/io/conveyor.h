@@ -20,7 +20,8 @@ struct Column {
   const File* file = nullptr;  ///< Null to leave it out.
   int64_t offset = 0;
   int64_t item_bytes = 0;
-  std::optional<uint32_t> crc{};  ///< If set, it is carried on over the bytes that move.
+  std::optional<uint32_t> crc =
+      std::nullopt;      ///< If set, it is carried on over the bytes that move.
   void* home = nullptr;  ///< If set, the whole column is read to there, and not to the buffers.
 };
 

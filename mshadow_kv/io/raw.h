@@ -13,9 +13,10 @@ namespace kv {
 
 /// Native-endian files of N keys, N rows and, optionally, N `uint64_t` scores.
 struct RawFiles {
-  std::string keys;      ///< The path of the keys.
-  std::string values;    ///< That of the rows, one after another.
-  std::string scores{};  ///< That of the scores, which HierarchicalKV has; empty for none.
+  std::string keys;    ///< The path of the keys.
+  std::string values;  ///< That of the rows, one after another.
+  /// That of the scores, which HierarchicalKV has; empty for none.
+  std::string scores{};  // NOLINT(readability-redundant-member-init): so it may be left out.
 
   /// `<name>-keys` and `<name>-values`: one shard of TensorFlow Recommenders Addons.
   static RawFiles Named(const std::string& name) { return {name + "-keys", name + "-values"}; }

@@ -1,4 +1,4 @@
-"""Prints the benchmarks' JSON as a table, with PyTorch timed on the same rows where it has a GPU."""
+"""Prints the benchmarks' JSON as a table, with PyTorch timed on the same rows if it has a GPU."""
 
 import importlib.util
 import json

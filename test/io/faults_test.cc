@@ -13,7 +13,8 @@ std::atomic<int> calls_until_failure = -1;
 
 template <typename... Arguments>
 long SystemCall(long number, Arguments... arguments) {
-  if (calls_until_failure < 0 || calls_until_failure-- != 0) return syscall(number, arguments...);
+  const int left = calls_until_failure < 0 ? -1 : calls_until_failure.fetch_sub(1);
+  if (left != 0) return syscall(number, arguments...);
   errno = ENOSPC;
   return -1;
 }
