@@ -5,7 +5,7 @@ include make/mshadow_kv.mk
 BUILD ?= build
 CXXFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Werror
-SANITIZERS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZERS := -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 DEV_TOOLS := $(BUILD)/lint/bin
 # The peers of the CPU benchmarks, where they are installed.
 EIGEN_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I eigen3 2>/dev/null))
@@ -17,13 +17,13 @@ BUILD_ALL = $(MAKE) --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$
 # A source compiles into one folder for each way in which it is built.
 WAY := $(if $(NVCC),gpu,cpu)
 COMPILE_cpu = $(CXX) $(MSHADOW_CXXFLAGS) $(EIGEN_FLAGS) $(CXXFLAGS) $(WARNINGS)
-# Without CBLAS, so that the built-in product is tested for every type. Under sanitizers g++ sees
-# uninitialised values in <regex>.
-COMPILE_asan = $(COMPILE_cpu) $(SANITIZERS) -UMSHADOW_USE_CBLAS -Wno-maybe-uninitialized
+# Without CBLAS, so that the built-in product is tested for every type. Optimising would take
+# longer than it saves.
+COMPILE_asan = $(COMPILE_cpu) -O0 $(SANITIZERS) -UMSHADOW_USE_CBLAS
 COMPILE_tsan = $(COMPILE_cpu) -O1 -g1 -fsanitize=thread
 COMPILE_gpu = $(NVCC) $(MSHADOW_NVCCFLAGS) -x cu -Werror=all-warnings \
   $(addprefix -Xcompiler=,$(CXXFLAGS) $(WARNINGS))
-COMPILE_fuzz = clang++ -std=c++17 -I. $(SANITIZERS) -fsanitize=fuzzer-no-link
+COMPILE_fuzz = clang++ -std=c++17 -I. -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link
 LINK_cpu = $(CXX) $^ $(MSHADOW_LDFLAGS)
 LINK_asan = $(LINK_cpu) $(SANITIZERS)
 LINK_tsan = $(CXX) $^ -fsanitize=thread
@@ -82,7 +82,7 @@ test: announce ## Run the suites; GPU tests are skipped without a GPU
 
 test-sanitize: ## Run the CPU suite under ASan and UBSan, and the tables' under TSan
 	@$(BUILD_ALL) $(BUILD)/asan/tests $(BUILD)/tsan/tests
-	$(BUILD)/asan/tests --gtest_brief=1 $(ARGS)
+	MSHADOW_TEST_BRIEF=1 $(BUILD)/asan/tests --gtest_brief=1 $(ARGS)
 	$(BUILD)/tsan/tests --gtest_brief=1 $(ARGS)
 
 test-python: ## Open checkpoints with Python's safetensors package
