@@ -7,4 +7,5 @@
 #include "io/load_static.h"
 #include "io/raw.h"
 #include "io/save.h"
+#include "io/snapshot.h"
 #include "static_table.h"

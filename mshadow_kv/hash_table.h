@@ -5,4 +5,4 @@
 #include "embedding.h"
 #include "table/hash_table.h"
 #include "table/lookup_exp.h"
-#include "table/shard.h"
+#include "table/partition.h"

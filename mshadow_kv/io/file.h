@@ -22,6 +22,7 @@ class File {
  public:
   File(const File&) = delete;
   File& operator=(const File&) = delete;
+  virtual ~File() { Close(); }
 
   template <typename... Parts>
   [[noreturn]] void Reject(const Parts&... parts) const {
@@ -33,11 +34,11 @@ class File {
     if (!holds) Reject(parts...);
   }
 
-  void Read(void* data, int64_t bytes, int64_t offset) const {
+  virtual void Read(void* data, int64_t bytes, int64_t offset) const {
     Move("read", pread, static_cast<char*>(data), bytes, offset);
   }
 
-  void Write(const void* data, int64_t bytes, int64_t offset) const {
+  virtual void Write(const void* data, int64_t bytes, int64_t offset) const {
     Move("write", pwrite, static_cast<const char*>(data), bytes, offset);
     // The disk starts now, and not at the flush, which reports any failure.
     sync_file_range(descriptor_, offset, bytes, SYNC_FILE_RANGE_WRITE);
@@ -47,7 +48,6 @@ class File {
 
  protected:
   File(const char* call, std::string path) : call_(call), path_(std::move(path)) {}
-  ~File() { Close(); }
 
   void Check(bool succeeded, const char* action) const {
     if (!succeeded) Reject("cannot ", action, ": ", std::strerror(errno));
@@ -115,7 +115,7 @@ class OutputFile : public File {
   }
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile() {
+  ~OutputFile() override {
     if (!committed_) unlink(partial_.c_str());
   }
 

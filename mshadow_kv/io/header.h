@@ -14,6 +14,10 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors files are 
 
 enum Section { kEntries, kErased, kWaiting, kSections };
 
+inline int64_t CountOf(const kv::CheckpointInfo& info, Section section) {
+  return section == kEntries ? info.entries : section == kErased ? info.erased : info.waiting;
+}
+
 class Header {
  public:
   /// The header of a file that is about to be written.
@@ -59,11 +63,9 @@ class Header {
     }
   }
 
+  const File& file() const { return file_; }
   const kv::CheckpointInfo& info() const { return info_; }
-
-  int64_t count(Section section) const {
-    return section == kEntries ? info_.entries : section == kErased ? info_.erased : info_.waiting;
-  }
+  int64_t count(Section section) const { return CountOf(info_, section); }
 
   /// Where a section's records are, with checksums of nothing yet.
   Fields FieldsOf(Section section) const {

@@ -48,6 +48,51 @@ void RequireParent(const File& file, uint64_t parent, const Lineage& lineage,
                "it is an increment, and its parent was loaded for another shard");
 }
 
+template <typename Device, typename Key, typename DType, typename Layout>
+void LoadTable(Call<Device>& call, TableEngine<Device, Key, DType>& engine, const Layout& layout,
+               const kv::LoadOptions& options) {
+  Source<Device, Key, DType, Layout> source(call, layout, engine.options().dim, options.shard);
+  const kv::CheckpointInfo& info = source.info();
+  if (!options.rows_only) RequireSameKind(source.file(), info.options, engine.options());
+  Restorer<Device, Key, DType> restorer(call, engine, source.longest_chunk());
+  const auto& before = restorer.before();
+  const bool increment = info.parent != 0, keeps = increment || options.merge;
+  const bool appends = before.size() == 0 && !increment;
+  if (increment) RequireParent(source.file(), info.parent, engine.lineage, before, options.shard);
+
+  const auto present = [&](const Chunk& chunk) { return keeps ? restorer.CountPresent(chunk) : 0; };
+  int64_t size = (keeps ? before.size() : 0) + source.Survey(before.size() > 0, present);
+  source.Read(kErased, false, [&](const Chunk& chunk) { size -= present(chunk); });
+  source.Read(kWaiting, false, [](const Chunk& /*chunk*/) {});
+
+  Lineage lineage =
+      increment
+          ? engine.lineage
+          : Lineage{
+                {}, 0, 0, options.shard, options.merge, !options.merge && options.shard.count == 1};
+  lineage.ids.push_back(info.id);
+  lineage.exact = lineage.exact && !options.rows_only && info.id != 0;
+  lineage.step = keeps ? std::max(before.step, info.step) : info.step;
+  restorer.Apply(source.file(), std::max<int64_t>(size, 0), [&] {
+    if (!keeps || appends) restorer.Clear();
+    if (appends)
+      source.Aim(engine.values().data, options.rows_only ? nullptr : engine.state().data);
+    source.Read(kErased, false, [&](const Chunk& chunk) { restorer.Erase(chunk); });
+    source.Read(kEntries, false, [&](Chunk chunk) {
+      if (options.rows_only) chunk.fields[kState] = chunk.fields[kScores] = nullptr;
+      appends ? restorer.Append(chunk) : restorer.Put(chunk, lineage.step);
+    });
+    source.file().Require(!appends || !restorer.KeysRepeat(), "it is damaged: a key repeats");
+    if (!lineage.merged) engine.ClearWaiting(call);
+    source.Read(kWaiting, false,
+                [&](const Chunk& chunk) { restorer.PutWaiting(chunk, lineage.step); });
+    return lineage.step;
+  });
+  lineage.size = engine.Size(call);
+  engine.FindChanges(call);
+  engine.StartFrom(call, std::move(lineage));
+}
+
 }  // namespace detail::io
 
 namespace kv {
@@ -63,52 +108,11 @@ namespace kv {
 template <typename Device, typename Key, typename DType>
 CheckpointInfo Load(HashTable<Device, Key, DType>& table, const std::string& path,
                     const LoadOptions& options = {}) {
-  using detail::io::Chunk;
   auto call = GateOf(table).Write("kv::Load");
-  auto& engine = EngineOf(table);
-  detail::io::Source<Device, Key, DType> source(call, path, table.options().dim, options.shard);
-  CheckpointInfo info = source.info();
-  if (!options.rows_only) detail::io::RequireSameKind(source.file(), info.options, table.options());
-  detail::io::Restorer<Device, Key, DType> restorer(call, engine, source.longest_chunk());
-  const auto& before = restorer.before();
-  const bool increment = info.parent != 0, keeps = increment || options.merge;
-  const bool appends = before.size() == 0 && !increment;
-  if (increment)
-    detail::io::RequireParent(source.file(), info.parent, engine.lineage, before, options.shard);
-
-  const auto present = [&](const Chunk& chunk) { return keeps ? restorer.CountPresent(chunk) : 0; };
-  int64_t size = (keeps ? before.size() : 0) + source.Survey(before.size() > 0, present);
-  source.Read(detail::io::kErased, false, [&](const Chunk& chunk) { size -= present(chunk); });
-  source.Read(detail::io::kWaiting, false, [](const Chunk& /*chunk*/) {});
-
-  detail::Lineage lineage =
-      increment
-          ? engine.lineage
-          : detail::Lineage{
-                {}, 0, 0, options.shard, options.merge, !options.merge && options.shard.count == 1};
-  lineage.ids.push_back(info.id);
-  lineage.exact = lineage.exact && !options.rows_only;
-  lineage.step = keeps ? std::max(before.step, info.step) : info.step;
-  restorer.Apply(source.file(), std::max<int64_t>(size, 0), [&] {
-    if (!keeps || appends) restorer.Clear();
-    if (appends)
-      source.Aim(engine.values().data, options.rows_only ? nullptr : engine.state().data);
-    source.Read(detail::io::kErased, false, [&](const Chunk& chunk) { restorer.Erase(chunk); });
-    source.Read(detail::io::kEntries, false, [&](Chunk chunk) {
-      if (options.rows_only)
-        chunk.fields[detail::io::kState] = chunk.fields[detail::io::kScores] = nullptr;
-      appends ? restorer.Append(chunk) : restorer.Put(chunk, lineage.step);
-    });
-    source.file().Require(!appends || !restorer.KeysRepeat(), "it is damaged: a key repeats");
-    if (!lineage.merged) engine.ClearWaiting(call);
-    source.Read(detail::io::kWaiting, false,
-                [&](const Chunk& chunk) { restorer.PutWaiting(chunk, lineage.step); });
-    return lineage.step;
-  });
-  lineage.size = engine.Size(call);
-  engine.FindChanges(call);
-  engine.StartFrom(call, std::move(lineage));
-  return info;
+  const detail::io::InputFile file(call.name(), path);
+  const detail::io::Header header(file);
+  detail::io::LoadTable(call, EngineOf(table), header, options);
+  return header.info();
 }
 
 }  // namespace kv

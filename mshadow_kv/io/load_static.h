@@ -29,7 +29,9 @@ struct StaticLoader {
     auto call = table.gate_.Write("kv::Load");
     auto* size = table.size_.template As<int64_t>();
     const int64_t dim = table.dim();
-    Source<Device, Key, DType> source(call, path, dim, shard);
+    const InputFile file(call.name(), path);
+    const Header header(file);
+    Source<Device, Key, DType> source(call, header, dim, shard);
     kv::CheckpointInfo info = source.info();
     source.file().Require(info.parent == 0,
                           "it is an increment: load it into a HashTable, and save that whole");

@@ -7,12 +7,13 @@
 
 namespace mshadow::detail::io {
 
-template <typename Device, typename Key, typename DType>
+/// `Layout` says where the columns are, as a Header does.
+template <typename Device, typename Key, typename DType, typename Layout = Header>
 class Source {
  public:
   /// Checks the header against a table whose rows are `dim` wide.
-  Source(const Call<Device>& call, const std::string& path, int64_t dim, const kv::Shard& shard)
-      : file_(call.name(), path), header_(file_), shard_(shard) {
+  Source(const Call<Device>& call, const Layout& header, int64_t dim, const kv::Shard& shard)
+      : file_(header.file()), header_(header), shard_(shard) {
     call.Require(0 <= shard.index && shard.index < shard.count, "there is no shard ", shard.index,
                  " of ", shard.count);
     file_.Require(info().key_type == TypeName<Key>(), "its keys are ", info().key_type,
@@ -22,7 +23,7 @@ class Source {
     file_.Require(info().options.dim == dim, "its dim is ", info().options.dim,
                   ", and the table's ", dim);
     for (const Section section : {kEntries, kErased, kWaiting})
-      conveyors_.emplace_back(call, header_.FieldsOf(section), header_.count(section));
+      conveyors_.emplace_back(call, header_.FieldsOf(section), CountOf(info(), section));
   }
 
   const File& file() const { return file_; }
@@ -45,7 +46,7 @@ class Source {
     Fields fields = header_.FieldsOf(section);
     if (section == kEntries) fields[kValues].home = values_home_, fields[kState].home = state_home_;
     for (size_t f = kKeys + 1; only_keys && f < fields.size(); ++f) fields[f].file = nullptr;
-    conveyors_[section].Read(fields, header_.count(section), [&](Chunk chunk) {
+    conveyors_[section].Read(fields, CountOf(info(), section), [&](Chunk chunk) {
       if (section == kEntries && !only_keys) RequireSteps(chunk);
       if (shard_.count > 1)
         chunk.Filter([&](int64_t i) { return shard_.Owns(chunk.As<Key>(kKeys)[i]); });
@@ -73,8 +74,8 @@ class Source {
                   "it is damaged: \"last_steps\" is out of range");
   }
 
-  InputFile file_;
-  Header header_;
+  const File& file_;
+  const Layout& header_;
   kv::Shard shard_;
   std::vector<Conveyor<Device>> conveyors_;
   void *values_home_ = nullptr, *state_home_ = nullptr;

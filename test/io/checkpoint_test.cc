@@ -1,3 +1,4 @@
+#include <list>
 #include <thread>
 
 #include "test/io/tables.h"
@@ -38,6 +39,34 @@ TEST_F(Checkpoint, CrossesDevicesAndSizes) {
   EXPECT_GT(kv::Load(back, path_).waiting, 0);
   EXPECT_EQ(Contents(back), Contents(table));
   EXPECT_EQ(folder_.files(), 1);
+}
+
+TEST_F(Checkpoint, ASnapshotResumesTrainingToo) {
+  std::list<std::vector<uint64_t>> memory;
+  const auto allocate = [&](auto& tensor, const auto& shape) {
+    tensor = {reinterpret_cast<decltype(tensor.dptr_)>(memory.emplace_back(shape.Size()).data()),
+              shape};
+  };
+  Table whole(Busy(), stream()), resumed(Busy(), stream());
+  Train(whole, 1, 24);
+  const auto snapshot = kv::TakeSnapshot(whole, [&](index_t n, index_t waiting) {
+    kv::Snapshot<int64_t, float> room;
+    allocate(room.keys, Shape1(n)), allocate(room.values, Shape2(n, 3));
+    allocate(room.state, Shape2(n, 6)), allocate(room.scores, Shape1(n));
+    allocate(room.last_steps, Shape1(n)), allocate(room.waiting_keys, Shape1(waiting));
+    allocate(room.waiting_counts, Shape1(waiting)), allocate(room.waiting_steps, Shape1(waiting));
+    return room;
+  });
+  kv::Restore(resumed, snapshot);
+  EXPECT_ERROR(kv::SaveIncremental(resumed, path_), "there is no parent");
+  EXPECT_EQ(Train(resumed, 25, 50), Train(whole, 25, 50));
+
+  auto cut = snapshot;
+  cut.scores = cut.scores.Slice(0, 5);
+  EXPECT_ERROR(kv::Restore(resumed, cut), "scores has shape (5,)");
+  snapshot.last_steps.dptr_[0] = 0;
+  EXPECT_ERROR(kv::Restore(resumed, snapshot), "\"last_steps\" is out of range");
+  EXPECT_EQ(Contents(resumed), Contents(whole));
 }
 
 TEST_F(Checkpoint, EvictionOrderSurvives) {
