@@ -6,7 +6,9 @@ BUILD ?= build
 CXXFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Werror
 SANITIZERS := -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
-DEV_TOOLS := $(BUILD)/lint/bin
+DEV_TOOLS := $(BUILD)/venv/bin
+# For the PyTorch package. One that has its needs already, and no network, will do.
+PYTHON ?= $(DEV_TOOLS)/python
 # The peers of the CPU benchmarks, where they are installed.
 EIGEN_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I eigen3 2>/dev/null))
 ABSL_LIBS = $(shell pkg-config --libs-only-l absl_flat_hash_map 2>/dev/null)
@@ -21,8 +23,8 @@ COMPILE_cpu = $(CXX) $(MSHADOW_CXXFLAGS) $(EIGEN_FLAGS) $(CXXFLAGS) $(WARNINGS)
 # longer than it saves.
 COMPILE_asan = $(COMPILE_cpu) -O0 $(SANITIZERS) -UMSHADOW_USE_CBLAS
 COMPILE_tsan = $(COMPILE_cpu) -O1 -g1 -fsanitize=thread
-COMPILE_gpu = $(NVCC) $(MSHADOW_NVCCFLAGS) -x cu -Werror=all-warnings \
-  $(addprefix -Xcompiler=,$(CXXFLAGS) $(WARNINGS))
+STRICT_NVCCFLAGS = $(CUDAFLAGS) -Werror=all-warnings $(addprefix -Xcompiler=,$(CXXFLAGS) $(WARNINGS))
+COMPILE_gpu = $(NVCC) $(MSHADOW_NVCCFLAGS) -x cu $(STRICT_NVCCFLAGS)
 COMPILE_fuzz = clang++ -std=c++17 -I. -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link
 LINK_cpu = $(CXX) $^ $(MSHADOW_LDFLAGS)
 LINK_asan = $(LINK_cpu) $(SANITIZERS)
@@ -39,7 +41,7 @@ TESTS_tsan := $(filter test/table/%,$(TESTS_cpu)) test/build/plain_openmp.cc
 TUTORIALS := basics operator expression tables
 PROGRAMS := recommender convnet $(TUTORIALS)
 
-.PHONY: help setup setup-dev run convnet $(TUTORIALS) test test-sanitize test-python fuzz bench lint format doc clean announce
+.PHONY: help setup setup-dev run convnet $(TUTORIALS) test test-sanitize test-python test-torch torch fuzz bench bench-torch lint format doc clean announce
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  \1\t\2/p' Makefile | expand -t 18
@@ -47,8 +49,8 @@ help: ## List the targets
 setup: ## Install the missing packages (Debian or Ubuntu)
 	@make/setup.sh
 
-setup-dev: ## Also install the tools of `lint`, `doc`, `test-python` and `fuzz`
-	@make/setup.sh $(BUILD)/lint
+setup-dev: ## Also install the tools of `lint`, `doc`, `fuzz` and the Python tests
+	@make/setup.sh $(BUILD)/venv
 
 # The file's name reaches the trainer through the environment, so that no shell reads it.
 unexport DATA
@@ -90,6 +92,9 @@ test-python: ## Open checkpoints with Python's safetensors package
 	rm -rf $(BUILD)/model && $(BUILD)/$(WAY)/recommender --epochs 1 --save $(BUILD)/model >/dev/null
 	$(DEV_TOOLS)/python test/io/python_test.py $(BUILD)/model/*
 
+test-torch: torch ## Build and test the PyTorch package: make test-torch [PYTHON=python3]
+	PYTHONPATH=$(abspath $(BUILD)/site) $(PYTHON) -m pytest -q -p no:cacheprovider test/torch $(ARGS)
+
 FUZZ_SECONDS ?= 600
 fuzz: ## Fuzz the checkpoint loader and the ratings reader: make fuzz [FUZZ_SECONDS=600]
 	@$(BUILD_ALL) fuzz/checkpoint fuzz/ratings
@@ -100,12 +105,16 @@ bench: announce ## Time ours beside the peers: make bench [ARGS=--benchmark_filt
 	@python3 test/bench/report.py $(BUILD)/bench.json
 	@$(if $(NVCC),$(if $(ARGS),,python3 test/bench/compile_time.py $(NVCC)))
 
+bench-torch: torch ## Time a training step from Python, on a GPU
+	PYTHONPATH=$(BUILD)/site $(PYTHON) test/bench/torch_step.py $(BUILD)/bench_torch.json
+
 lint: ## Check format, clang-tidy, ruff and mypy
 	$(DEV_TOOLS)/clang-format --dry-run --Werror $(SOURCES)
 	@$(BUILD_ALL) $(addprefix tidy/,$(filter %.cc %.cu,$(SOURCES)))
 	$(DEV_TOOLS)/ruff format --check --no-cache .
 	$(DEV_TOOLS)/ruff check --no-cache .
-	$(DEV_TOOLS)/mypy --strict --ignore-missing-imports --cache-dir=/dev/null test/bench
+	$(DEV_TOOLS)/mypy --strict --ignore-missing-imports --untyped-calls-exclude=torch \
+	  --cache-dir=$(BUILD)/mypy guide/torch/src guide/torch/*.py test/bench
 
 format: ## Format the sources
 	$(DEV_TOOLS)/clang-format -i $(SOURCES)
@@ -121,14 +130,26 @@ clean: ## Remove everything that was built
 announce:
 	@$(if $(NVCC),,echo "nvcc was not found: building for the CPU only")
 
+$(DEV_TOOLS)/python:
+	@$(MAKE) --no-print-directory setup-dev
+
+torch: $(filter $(DEV_TOOLS)/python,$(PYTHON))
+	$(PYTHON) -m pip install --quiet --no-build-isolation --no-deps --upgrade --target $(BUILD)/site \
+	  -Cbuild-dir=$(abspath $(BUILD))/torch -Ccmake.build-type=None \
+	  -Ccmake.define.MSHADOW_USE_CUDA=$(if $(NVCC),ON,OFF) \
+	  '-Ccmake.define.CMAKE_CXX_FLAGS=$(CXXFLAGS) $(WARNINGS)' \
+	  '-Ccmake.define.CMAKE_CUDA_FLAGS=$(STRICT_NVCCFLAGS)' ./guide/torch
+
 fuzz/checkpoint: $(wildcard test/io/*.safetensors)
 fuzz/ratings: test/fuzz/spreadsheet.csv
 fuzz/checkpoint fuzz/ratings: fuzz/%: $(BUILD)/fuzz/%
 	mkdir -p $<.corpus && cp $(filter test/%,$^) $<.corpus
 	$< -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=$<. $<.corpus
 
+tidy/guide/torch/%: TIDY_FLAGS = $(subst -I,-isystem ,$(shell $(PYTHON) -m pybind11 --includes))
 tidy/%.cc:
-	$(DEV_TOOLS)/clang-tidy --quiet $*.cc -- -std=c++17 -I. $(MSHADOW_COMPAT_FLAGS) $(EIGEN_FLAGS) -DMSHADOW_USE_CBLAS=1
+	$(DEV_TOOLS)/clang-tidy --quiet $*.cc -- -std=c++17 -I. $(MSHADOW_COMPAT_FLAGS) $(EIGEN_FLAGS) \
+	  -DMSHADOW_USE_CBLAS=1 $(TIDY_FLAGS)
 
 CUDA_ROOT = $(abspath $(dir $(realpath $(NVCC)))..)
 tidy/%.cu:

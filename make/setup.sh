@@ -6,7 +6,7 @@ set -euo pipefail
 packages=(g++ make cmake python3 libgtest-dev libgmock-dev libbenchmark-dev libcli11-dev
   libabsl-dev libeigen3-dev libopenblas-dev libdmlc-dev zlib1g-dev nlohmann-json3-dev
   dataset-fashion-mnist pkg-config)
-[ $# -eq 0 ] || packages+=(doxygen python3-venv clang libclang-rt-dev)
+[ $# -eq 0 ] || packages+=(doxygen python3-dev python3-venv clang libclang-rt-dev)
 
 missing=()
 for package in "${packages[@]}"; do

@@ -46,6 +46,7 @@ MSHADOW_XINLINE bool CheckSegment(const Segments& segments, int64_t s, int64_t n
 }
 
 /// The first s in [low, high) for which `reached(s)`, or `high`. Once true, it must stay true.
+MSHADOW_ANY_CALLEE
 template <typename Reached>
 MSHADOW_XINLINE int64_t FirstReached(int64_t low, int64_t high, const Reached& reached) {
   while (low < high) {

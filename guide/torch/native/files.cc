@@ -1,0 +1,82 @@
+// A table's checkpoints and snapshots.
+#include <pybind11/stl.h>
+
+#include "mshadow_kv/checkpoint.h"
+#include "table.h"
+
+namespace binding {
+namespace {
+
+// The tensors of a `state_dict()`.
+class Columns {
+ public:
+  explicit Columns(const py::dict& tensors) {
+    for (const char* name : {"keys", "values", "state", "scores", "last_steps", "waiting_keys",
+                             "waiting_counts", "waiting_steps"})
+      columns_.push_back(Argument::In(tensors[name], name));
+  }
+
+  template <typename T>
+  kv::Snapshot<int64_t, T> View(index_t dim) const {
+    Stream<cpu>* host = nullptr;
+    return {Vector<int64_t>(host, columns_[0]),  Matrix<T>(host, columns_[1], kAny, dim),
+            Matrix<float>(host, columns_[2]),    Vector<uint64_t>(host, columns_[3]),
+            Vector<uint64_t>(host, columns_[4]), Vector<int64_t>(host, columns_[5]),
+            Vector<uint32_t>(host, columns_[6]), Vector<uint32_t>(host, columns_[7])};
+  }
+
+ private:
+  std::vector<Argument> columns_;
+};
+
+// Fills the tensors that `room(entries, waiting)` gives, and returns the table's step.
+uint64_t TakeSnapshot(const Table& self, const py::function& room) {
+  uint64_t step = 0;
+  self.Await([&](auto& table) {
+    step = kv::TakeSnapshot(table, [&](int64_t entries, int64_t waiting) {
+             const py::gil_scoped_acquire lock;
+             return Columns(room(entries, waiting)).View<ElementOf<decltype(table)>>(kAny);
+           }).step;
+  });
+  return step;
+}
+
+void Restore(const Table& self, const py::dict& tensors, uint64_t step, int policy,
+             const kv::LoadOptions& options) {
+  const Columns columns(tensors);
+  self.Await([&](auto& table) {
+    auto snapshot = columns.View<ElementOf<decltype(table)>>(table.options().dim);
+    snapshot.step = step;
+    snapshot.eviction = static_cast<kv::Eviction>(policy);
+    kv::Restore(table, snapshot, options);
+  });
+}
+
+void Save(const Table& self, const std::string& path, const kv::Notes& notes, bool increment) {
+  self.Await([&](auto& table) {
+    increment ? kv::SaveIncremental(table, path, notes) : kv::Save(table, path, notes);
+  });
+}
+
+void Load(const Table& self, const std::string& path, const kv::LoadOptions& options) {
+  self.Await([&](auto& table) { kv::Load(table, path, options); });
+}
+
+}  // namespace
+
+void BindFiles(py::module_& module, py::class_<Table>& table) {
+  py::class_<kv::LoadOptions>(module, "LoadOptions")
+      .def(py::init([](std::pair<int, int> shard, bool merge, bool rows_only) {
+        return kv::LoadOptions{{shard.first, shard.second}, merge, rows_only};
+      }));
+  module.def("inspect", [](const std::string& path) {
+    const kv::CheckpointInfo info = kv::Inspect(path);
+    return std::make_pair(info.options.state_dim, info.notes);
+  });
+  table.def("take_snapshot", TakeSnapshot)
+      .def("restore", Restore)
+      .def("save", Save)
+      .def("load", Load);
+}
+
+}  // namespace binding

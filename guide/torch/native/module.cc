@@ -1,0 +1,24 @@
+// `mshadow_kv._native`. Its callers allocate the outputs.
+#include "table.h"
+
+namespace binding {
+
+void BindSorts(py::module_& module);
+void BindRows(py::module_& module);
+py::class_<Table> BindTable(py::module_& module);
+void BindUpdates(py::class_<Table>& table);
+void BindFiles(py::module_& module, py::class_<Table>& table);
+
+}  // namespace binding
+
+PYBIND11_MODULE(_native, module) {
+  using namespace binding;
+  py::register_exception<Error>(module, "Error", PyExc_RuntimeError);
+  module.attr("has_cuda") = MSHADOW_CUDA_KERNELS != 0;
+  module.def("check", [](int gpu_id) { OnDevice(gpu_id, [](auto* /*stream*/) {}); });
+  BindSorts(module);
+  BindRows(module);
+  auto table = BindTable(module);
+  BindUpdates(table);
+  BindFiles(module, table);
+}

@@ -1,0 +1,7 @@
+from typing import Any
+
+class Error(RuntimeError): ...
+
+has_cuda: bool
+
+def __getattr__(name: str) -> Any: ...

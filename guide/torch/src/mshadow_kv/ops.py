@@ -1,0 +1,101 @@
+"""The operators, which are also `torch.ops.mshadow_kv.*`.
+
+They run on the current stream of their tensors' device. Those that return None work in place.
+Sorts are stable in both directions; NaN is greatest, and -0 equals +0. A wrong dtype is a
+TypeError, and a wrong device or shape a ValueError. What only the GPU can find is an `Error` that a
+later call raises.
+"""
+
+import torch
+from torch import Tensor
+from torch.library import custom_op
+
+from . import _native
+from ._bags import NO_BAGS
+
+
+def synchronize(device: torch.device | str | int | None = None) -> None:
+    """Waits for a GPU, and raises the first error that its kernels have found."""
+    with torch.cuda.device(device):
+        torch.cuda.synchronize()
+        _native.check(torch.cuda.current_device())
+
+
+def _like(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    return tensor.new_empty(tensor.shape, dtype=dtype)
+
+
+@custom_op("mshadow_kv::sort_by_key", mutates_args=("keys", "values"))
+def sort_by_key(keys: Tensor, values: Tensor, descending: bool = False) -> None:
+    """Sorts 1-D `keys`, and moves `values`, of 4 or 8 bytes each, with them."""
+    _native.sort_by_key(keys, values, descending)
+
+
+@custom_op("mshadow_kv::segmented_sort", mutates_args=("keys", "values"))
+def segmented_sort(
+    keys: Tensor, values: Tensor | None, offsets: Tensor | None = None, descending: bool = False
+) -> None:
+    """Sorts each row of 2-D `keys` or, given int64 `offsets`, each `keys[offsets[s]:offsets[s+1]]`.
+    `values`, if not None, move as in `sort_by_key`."""
+    _native.segmented_sort(keys, values, offsets, descending)
+
+
+@custom_op("mshadow_kv::vectorized_sort", mutates_args=("values", "segments"))
+def vectorized_sort(values: Tensor, segments: Tensor) -> None:
+    """Sorts both 1-D tensors, ascending by the integer segment id and then by value."""
+    _native.vectorized_sort(values, segments)
+
+
+@custom_op("mshadow_kv::argsort", mutates_args=())
+def argsort(keys: Tensor, descending: bool = False) -> Tensor:
+    """The int64 positions that sort the last axis of `keys`."""
+    rows = keys.flatten(0, -2) if keys.dim() > 2 else keys
+    positions = _like(keys, torch.int64)
+    _native.argsort(rows, positions.view(rows.shape), descending)
+    return positions
+
+
+@argsort.register_fake
+def _(keys: Tensor, descending: bool = False) -> Tensor:
+    return _like(keys, torch.int64)
+
+
+@custom_op("mshadow_kv::add_take_grad", mutates_args=("dst",))
+def add_take_grad(dst: Tensor, index: Tensor, src: Tensor) -> None:
+    """`dst[index[i]] += src[i]` for 2-D `dst` and `src`, with the same bits on every run and on
+    both devices. An index of -1 is skipped; any other out of range is skipped and is an error."""
+    _native.add_take_grad(dst, index, src, NO_BAGS)
+
+
+@custom_op("mshadow_kv::unique", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
+def unique(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The distinct keys in ascending order, each key's place among them, and how often each
+    occurs. It waits."""
+    flat = keys.reshape(-1)
+    distinct, inverse, counts = _like(flat), _like(keys, torch.int64), _like(flat, torch.int64)
+    count = _native.unique(flat, distinct, inverse.view(-1), counts)
+    return distinct.resize_(count), inverse, counts.resize_(count)
+
+
+@unique.register_fake
+def _(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    count = torch.library.get_ctx().new_dynamic_size()
+    return keys.new_empty(count), _like(keys, torch.int64), keys.new_empty(count, dtype=torch.int64)
+
+
+@custom_op("mshadow_kv::reduce_by_key", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
+def reduce_by_key(keys: Tensor, values: Tensor, reduce: str = "sum") -> tuple[Tensor, Tensor]:
+    """The distinct integer keys in ascending order, and the "sum", "min" or "max" of each one's
+    values. Both are 1-D. The last bits of a floating-point sum vary between runs. It waits."""
+    if reduce not in ("sum", "min", "max"):
+        raise ValueError(f'reduce must be "sum", "min" or "max", not {reduce!r}')
+    distinct, totals = _like(keys), _like(values)
+    count = getattr(_native, f"{reduce}_by_key")(keys, values, distinct, totals)
+    _native.sort_by_key(distinct.resize_(count), totals.resize_(count), False)
+    return distinct, totals
+
+
+@reduce_by_key.register_fake
+def _(keys: Tensor, values: Tensor, reduce: str = "sum") -> tuple[Tensor, Tensor]:
+    count = torch.library.get_ctx().new_dynamic_size()
+    return keys.new_empty(count), values.new_empty(count)

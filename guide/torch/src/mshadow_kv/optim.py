@@ -1,0 +1,194 @@
+"""Optimizers for the dynamic embeddings. Only the rows that have a gradient change.
+
+`params` is what `torch.optim` takes, of those modules alone, or any module, whose dynamic
+embeddings are then found. Each row's state lies beside it in the table and is saved with the
+module; an optimizer keeps what its rule left there earlier. `lr` may be a float32 tensor on the
+table's device, so that a captured CUDA graph follows a scheduler. With `in_backward`, each
+lookup's gradient is applied as soon as it is known, and `step()` has nothing to do.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from ._gradients import Gradient
+from ._lookup import Trainee, row_numbers
+from ._storage import State
+
+__all__ = ["SGD", "Adagrad", "Adam", "Ftrl", "RowWiseAdagrad"]
+
+_Params = nn.Module | Iterable[Tensor] | Iterable[dict[str, Any]]
+_Rate = float | Tensor
+
+
+class _Optimizer(torch.optim.Optimizer):
+    _rule: ClassVar[str]
+    _states: ClassVar[int] = 0
+    _row_wise: ClassVar[bool] = False
+    _counts_steps: ClassVar[bool] = False
+    # So that GradScaler leaves the gradients, which it cannot see, for step() to unscale.
+    _step_supports_amp_scaling = True
+
+    def __init__(self, params: _Params, in_backward: bool, **defaults: Any) -> None:
+        for name, value in defaults.items():
+            if not isinstance(value, tuple) and not value >= 0:
+                raise ValueError(f"{name} must be at least 0, not {value}")
+        if isinstance(params, nn.Module):
+            params = [p for p in params.parameters() if Trainee.of(p) is not None]
+        self._trainees: dict[Tensor, Trainee] = {}
+        self._in_backward = in_backward
+        super().__init__(params, defaults)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        super().add_param_group(param_group)
+        for anchor in param_group["params"]:
+            trainee = Trainee.of(anchor)
+            if trainee is None:
+                self.param_groups.pop()
+                raise TypeError(
+                    "params must all be of dynamic embeddings: pass the model itself, and give its "
+                    "other parameters to an optimizer of torch.optim"
+                )
+            self._trainees[anchor] = trainee
+            self._prepare(trainee)
+            update = partial(self._update, len(self.param_groups) - 1, anchor)
+            trainee.update_now = update if self._in_backward else None
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for anchor, trainee in self._trainees.items():
+            anchor.grad = None
+            trainee.pending.clear()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Applies the gradients since `zero_grad()`, and returns what `closure` does."""
+        loss = None if closure is None else torch.enable_grad()(closure)()
+        work = [
+            (index, anchor, gradient)
+            for index, group in enumerate([] if self._in_backward else self.param_groups)
+            for anchor in group["params"]
+            if (gradient := self._trainees[anchor].pending.use(anchor)) is not None
+        ]
+        if hasattr(self, "found_inf"):
+            work = self._unscaled(work)
+        for index, anchor, gradient in work:
+            self._update(index, anchor, gradient)
+        return loss
+
+    def _unscaled(
+        self, work: list[tuple[int, Tensor, Gradient]]
+    ) -> list[tuple[int, Tensor, Gradient]]:
+        scale = getattr(self, "grad_scale", None)
+        if scale is None or self._in_backward:
+            raise RuntimeError(
+                "GradScaler needs scaler.step() of this optimizer, with no unscale_() of it before "
+                "and no in_backward"
+            )
+        work = [(i, a, g._replace(grad=g.grad / scale.to(g.grad.device))) for i, a, g in work]
+        return work if all(g.grad.isfinite().all() for _, _, g in work) else []
+
+    def _prepare(self, trainee: Trainee) -> Tensor | None:
+        """Makes sure of the state, which a load may have changed, and returns the count of steps
+        where one is needed. It is on the device, so that a graph's replays advance it."""
+        storage = trainee.storage
+        storage.provide(State(self._rule, self._states * (1 if self._row_wise else storage.dim)))
+        if not self._counts_steps and storage.like.dtype == torch.float32:
+            return None
+        state = self.state[trainee.anchor]
+        step: Tensor = torch.as_tensor(state.get("step", 0)).to(storage.like.device, torch.int64)
+        state["step"] = step
+        return step
+
+    def _update(self, index: int, anchor: Tensor, gradient: Gradient) -> None:
+        group, trainee = self.param_groups[index], self._trainees[anchor]
+        step, rate = self._prepare(trainee), group["lr"]
+        keys, grad, bags = gradient
+        getattr(trainee.storage.native, self._rule)(
+            group,
+            rate.view(1) if isinstance(rate, Tensor) and rate.is_cuda else None,
+            None if step is None else step.add_(1).view(1),
+            keys,
+            row_numbers(keys),
+            grad,
+            bags,
+        )
+
+
+class SGD(_Optimizer):
+    """As `torch.optim.SGD` without momentum."""
+
+    _rule = "sgd"
+
+    def __init__(
+        self,
+        params: _Params,
+        lr: _Rate = 1e-3,
+        *,
+        weight_decay: float = 0,
+        in_backward: bool = False,
+    ) -> None:
+        super().__init__(params, in_backward, lr=lr, weight_decay=weight_decay)
+
+
+class Adagrad(_Optimizer):
+    """As `torch.optim.Adagrad`."""
+
+    _rule, _states = "adagrad", 1
+
+    def __init__(
+        self,
+        params: _Params,
+        lr: _Rate = 1e-2,
+        *,
+        eps: float = 1e-10,
+        weight_decay: float = 0,
+        in_backward: bool = False,
+    ) -> None:
+        super().__init__(params, in_backward, lr=lr, eps=eps, weight_decay=weight_decay)
+
+
+class RowWiseAdagrad(Adagrad):
+    """Adagrad with one float of state for a whole row: the sum of its mean squared gradients."""
+
+    _rule, _row_wise = "row_wise_adagrad", True
+
+
+class Adam(_Optimizer):
+    """As `torch.optim.SparseAdam`."""
+
+    _rule, _states, _counts_steps = "adam", 2, True
+
+    def __init__(
+        self,
+        params: _Params,
+        lr: _Rate = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        *,
+        weight_decay: float = 0,
+        in_backward: bool = False,
+    ) -> None:
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"betas must be two numbers in [0, 1), not {betas}")
+        settings = {"betas": tuple(betas), "eps": eps, "weight_decay": weight_decay}
+        super().__init__(params, in_backward, lr=lr, **settings)
+
+
+class Ftrl(_Optimizer):
+    """FTRL-Proximal (McMahan et al., 2013), whose penalty `l1` makes weights exactly 0."""
+
+    _rule, _states = "ftrl", 2
+
+    def __init__(
+        self,
+        params: _Params,
+        lr: _Rate = 1e-2,
+        *,
+        beta: float = 1,
+        l1: float = 0,
+        l2: float = 0,
+        in_backward: bool = False,
+    ) -> None:
+        super().__init__(params, in_backward, lr=lr, beta=beta, l1=l1, l2=l2, weight_decay=0)

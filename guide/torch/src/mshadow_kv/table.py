@@ -1,0 +1,183 @@
+"""A hash table from int64 keys to rows."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ._storage import WHOLE, Path, Shard, Storage
+from .options import TableOptions
+
+Device = torch.device | str | int | None
+
+
+class TableStats(NamedTuple):
+    """Counts and memory. An optimizer's step counts as lookups too."""
+
+    size: int
+    capacity: int
+    step: int
+    lookups: int
+    hits: int
+    evicted: int
+    refused: int
+    device_bytes: int
+    host_bytes: int
+
+
+class HashTable:
+    """Rows of `dim` float32, float16 or bfloat16 elements; `options` are those of `TableOptions`.
+
+    Every int64 is a key. Keys may have any shape and may repeat, and rows have that shape and one
+    more axis. `scores` are an int64 for each key, for `eviction="custom"`. Calls that take keys run
+    on the current stream and wait only to grow the table; the others wait. None records gradients.
+    """
+
+    def __init__(
+        self,
+        dim: int,
+        *,
+        device: Device = None,
+        dtype: torch.dtype | None = None,
+        **options: Any,
+    ) -> None:
+        like = torch.empty(0, device=device, dtype=dtype)
+        self._storage = Storage(like, dim, TableOptions(**options))
+
+    @property
+    def dim(self) -> int:
+        return self._storage.dim
+
+    @property
+    def device(self) -> torch.device:
+        return self._storage.like.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._storage.like.dtype
+
+    @property
+    def options(self) -> TableOptions:
+        return self._storage.options
+
+    def insert(self, keys: Tensor, values: Tensor, scores: Tensor | None = None) -> None:
+        """Sets each key's row, adding the keys that are absent. The last duplicate wins."""
+        self._step("insert", keys, "values", values, scores)
+
+    def assign(self, keys: Tensor, values: Tensor, scores: Tensor | None = None) -> None:
+        """`insert` for just the keys that are present."""
+        self._step("assign", keys, "values", values, scores)
+
+    def accumulate(self, keys: Tensor, deltas: Tensor, scores: Tensor | None = None) -> None:
+        """Adds to each key's row; an absent key starts from zeros. Duplicates all count."""
+        self._step("accumulate", keys, "deltas", deltas, scores)
+
+    def find(self, keys: Tensor, default: Tensor | None = None) -> Tensor:
+        """Each key's row. An absent key reads as the one row `default`, or as zeros."""
+        flat = _flat(keys)
+        out = self._storage.like.new_empty(len(flat), self.dim)
+        self._storage.native.find(flat, out, None if default is None else default.reshape(1, -1))
+        return out.view(*keys.shape, self.dim)
+
+    def find_or_insert(self, keys: Tensor, scores: Tensor | None = None) -> Tensor:
+        """Each key's row, after adding the absent keys with rows from the initializer."""
+        out = self._storage.like.new_empty(len(_flat(keys)), self.dim).view(*keys.shape, self.dim)
+        self._step("find_or_insert", keys, "out", out, scores)
+        return out
+
+    def contains(self, keys: Tensor) -> Tensor:
+        """Whether each key is present."""
+        flat = _flat(keys)
+        found = flat.new_empty(len(flat), dtype=torch.bool)
+        self._storage.native.contains(flat, found)
+        return found.view(keys.shape)
+
+    def erase(self, keys: Tensor) -> None:
+        """Removes those of `keys` that are present."""
+        self._storage.native.erase(_flat(keys))
+
+    def expire(self, steps: int) -> None:
+        """Removes the keys that none of the last `steps` writes and inserting lookups had."""
+        self._storage.native.expire(steps)
+
+    def clear(self) -> None:
+        """Removes every key, and keeps the memory."""
+        self._storage.native.clear()
+
+    def reserve(self, keys: int) -> None:
+        """Makes room for this many keys in all."""
+        self._storage.native.reserve(keys)
+
+    def rebalance(self) -> None:
+        """Moves the rows with the highest scores from host memory to the GPU."""
+        self._storage.native.rebalance()
+
+    def stats(self) -> TableStats:
+        return TableStats(*self._storage.native.stats())
+
+    def __len__(self) -> int:
+        return self.stats().size
+
+    def to(self, device: Device = None, dtype: torch.dtype | None = None) -> "HashTable":
+        """Moves or converts this table, through host memory, and returns it."""
+        self._storage.move(self._storage.like.to(device=device, dtype=dtype))
+        return self
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A copy on the CPU of all that a checkpoint holds: "keys" and "values", in no particular
+        order, with the optimizer's state, the scores and the counts for admission."""
+        return self._storage.snapshot()
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        """Replaces the contents. The table keeps its options, and is unchanged by a failure."""
+        self._storage.restore(state_dict)
+
+    def save(
+        self, path: Path, notes: Mapping[str, str] | None = None, *, increment: bool = False
+    ) -> None:
+        """Writes a checkpoint, whole or not at all; an `increment` holds only what has changed
+        since the last one."""
+        self._storage.save(path, notes or {}, increment)
+
+    def load(
+        self, path: Path, *, shard: Shard = WHOLE, merge: bool = False, rows_only: bool = False
+    ) -> dict[str, str]:
+        """Reads a checkpoint or an increment, and returns its notes. It takes the keys of shard
+        `(index, count)`, in place of the table's unless `merge`. `rows_only` passes over the
+        optimizer's state and the scores. A failure leaves the keys and rows as they were."""
+        return self._storage.load([path], shard, merge, rows_only)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"like": self._storage.like, "options": self.options, "rows": self.state_dict()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._storage = Storage(state["like"], state["rows"]["values"].shape[1], state["options"])
+        self.load_state_dict(state["rows"])
+
+    def __repr__(self) -> str:
+        return f"HashTable({self._describe()})"
+
+    def _describe(self) -> str:
+        usual = asdict(TableOptions(seed=self.options.seed))
+        chosen = (f"{k}={v!r}" for k, v in asdict(self.options).items() if v != usual[k])
+        return ", ".join((str(self.dim), *(c for c in chosen if not c.startswith("initializer"))))
+
+    def _step(
+        self, call: str, keys: Tensor, name: str, rows: Tensor, scores: Tensor | None
+    ) -> None:
+        flat = _flat(keys)
+        if not isinstance(rows, Tensor):
+            raise TypeError(f"{name} must be a tensor")
+        if rows.shape != (*keys.shape, self.dim):
+            shape = [*keys.shape, self.dim]
+            raise ValueError(f"{name} must have shape {shape}, not {list(rows.shape)}")
+        scores = None if scores is None else _flat(scores, "scores")
+        getattr(self._storage.native, call)(flat, rows.reshape(-1, self.dim), scores)
+
+
+def _flat(items: Tensor, name: str = "keys") -> Tensor:
+    if not isinstance(items, Tensor):
+        raise TypeError(f"{name} must be a tensor")
+    return items.reshape(-1)

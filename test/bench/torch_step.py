@@ -1,0 +1,91 @@
+"""The training step from Python: the package beside PyTorch's three ways, in one run."""
+
+import functools
+import json
+import sys
+import time
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch_peers import ROWS, Work, draw_ids, embedding, median_microseconds, noise
+
+import mshadow_kv as kv
+
+SHAPES = ((65536, 16), (65536, 128), (1 << 20, 16), (1 << 20, 64), (1 << 20, 128))
+
+
+def step(module: nn.Module, optimizer: torch.optim.Optimizer, ids: Tensor, grad: Tensor) -> None:
+    optimizer.zero_grad()
+    module(ids).backward(grad)
+    optimizer.step()
+
+
+def ours(ids: Tensor, grad: Tensor, in_backward: bool = False) -> Work:
+    """Every key of PyTorch's table is resident."""
+    module = kv.DynamicEmbedding(grad.shape[1], device="cuda")
+    optimizer = kv.optim.Adagrad(module, 0.5, in_backward=in_backward)
+    keys = torch.arange(ROWS, device="cuda") * 0x61C8864680B583EB
+    before = module.table.find_or_insert(keys)
+    work = functools.partial(step, module, optimizer, keys[ids], grad)
+    work()
+    moved = (module.table.find(keys) != before).any(1).nonzero().flatten()
+    if not torch.equal(moved, ids.unique()):
+        raise RuntimeError("the step changed the wrong rows")
+    return work
+
+
+def theirs(ids: Tensor, grad: Tensor, sparse: bool) -> Work:
+    module = nn.Embedding(ROWS, grad.shape[1], sparse=sparse, device="cuda")
+    return functools.partial(step, module, torch.optim.Adagrad(module.parameters(), 0.5), ids, grad)
+
+
+def graphed_microseconds(work: Work) -> float:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        work()
+    return median_microseconds(graph.replay)
+
+
+def back_to_back_microseconds(work: Work, steps: int = 200) -> float:
+    """By the host's clock, so that no time in Python is hidden."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(steps):
+        work()
+    torch.cuda.synchronize()
+    return 1e6 * (time.perf_counter() - start) / steps
+
+
+def measure(n: int, dim: int) -> dict[str, float]:
+    ids, grad = draw_ids("zipf", n), noise(n, dim)
+    plain, (by_hand,) = ours(ids, grad), embedding("step", "zipf", n, dim)
+    for work in (plain, by_hand):
+        back_to_back_microseconds(work)  # Python and the host's caches warm up too.
+    return {
+        "ours": median_microseconds(plain),
+        "in_backward": median_microseconds(ours(ids, grad, in_backward=True)),
+        "graph": graphed_microseconds(ours(ids, grad)),
+        "sparse": median_microseconds(theirs(ids, grad, sparse=True)),
+        "dense": median_microseconds(theirs(ids, grad, sparse=False)),
+        "by_hand": median_microseconds(by_hand),
+        "ours_in_a_loop": back_to_back_microseconds(plain),
+        "by_hand_in_a_loop": back_to_back_microseconds(by_hand),
+    }
+
+
+def main() -> None:
+    rows = {}
+    for n, dim in SHAPES:
+        times = rows[f"{n}/{dim}"] = measure(n, dim)
+        gain = min(times["sparse"], times["dense"], times["by_hand"]) / times["ours"]
+        must = 3 if n > 65536 else 1.5
+        verdict = f"{gain:.2f} times as fast, must {must}{'' if gain >= must else ' MISSED'}"
+        print(
+            f"{n} ids, dim {dim}: {verdict};", ", ".join(f"{k} {v:.0f}" for k, v in times.items())
+        )
+    Path(sys.argv[1]).write_text(json.dumps(rows, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+import re
+from pathlib import Path
+
+import pytest
+from launch import run
+
+GUIDE = Path(__file__).parents[2] / "guide/torch"
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_the_click_model_learns(device, sharded):
+    workers = 0 if not sharded else 2 if device.type == "cpu" else 1
+    printed = run(workers, GUIDE / "click_model.py", "--device", device.type, "--steps", 100)
+    loss, baseline = map(float, re.findall(r"\d\.\d+", printed)[-2:])
+    assert loss < baseline - 0.03
+
+
+def test_the_tour_prints_what_it_says():
+    said = re.findall(r"^print.*  # (.*)", (GUIDE / "tour.py").read_text(), re.MULTILINE)
+    assert run(0, GUIDE / "tour.py").splitlines() == said
