@@ -266,6 +266,17 @@ void RegisterCall(const std::string& call, int64_t n, Times (*measure)(Resident&
   }
 }
 
+/// Shapes beside those that have targets, in a table that even the widest rows fit.
+void RegisterBeside(int64_t n, int64_t dim) {
+  const int64_t resident = dim > 100 ? kBatch : 16 * kBatch;
+  for (const auto& [call, measure] : {std::pair("Find", Find), std::pair("Insert", Insert)}) {
+    Register(Sized(std::string("beside/") + call, n, dim), {}, [=, measure = measure] {
+      Resident table(Lru(dim, resident + 13 * n), n, resident);
+      return measure(table);
+    });
+  }
+}
+
 void RegisterStatic(int64_t dim, Target init, Target query) {
   Register(Sized("StaticTable/Init", 1 << 24, dim), init,
            [=] { return Static(dim, kBatch, true); });
@@ -294,6 +305,8 @@ void RegisterStatic(int64_t dim, Target init, Target query) {
   RegisterStatic(16, {4000, 2000}, {120, 97});
   RegisterStatic(64, {6000, 4000}, {240, 220});
   RegisterStatic(128, {8600, 7000}, {420, 390});
+  for (const int64_t dim : {1, 7, 100, 1000}) RegisterBeside(kBatch, dim);
+  for (const int64_t n : {100, 10000000}) RegisterBeside(n, 64);
   return true;
 }();
 
