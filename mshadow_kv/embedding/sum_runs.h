@@ -105,12 +105,16 @@ void RunSums(const Call<gpu>& call, const List& list, const RunSummer<n, Src, Si
 
 /// Sums the runs of `list` over rows of `src`, which has `src_rows` x `cols` elements, into `sink`.
 /// A sink's `Bind(binder)` binds the tensors that it writes; a source that reads them is copied.
-template <typename Device, typename List, typename Src, typename Sink>
+template <int shrink = 1, typename Device, typename List, typename Src, typename Sink>
 void SumRuns(Call<Device>& call, const List& list, Src src, int64_t src_rows, int64_t cols,
              Sink sink) {
   using Acc = Accumulator<ElementOf<Src>>;
-  constexpr int kPacket = kPacketSize<Device, ElementOf<Src>>;
+  constexpr int kPacket = kPacketSize<Device, ElementOf<Src>> / shrink;
   if (list.size == 0 || cols == 0) return;
+  // Rows of 100 halves move in packets of 8 bytes, and not singly at half the speed.
+  if constexpr (!Device::kDevCPU && kIsNarrowFloat<ElementOf<Src>> && shrink == 1) {
+    if (cols % kPacket == kPacket / 2) return SumRuns<2>(call, list, src, src_rows, cols, sink);
+  }
   Binder binder(call, kPacket);
   const Access target = binder.Target(sink);
   const Access source = src.Bind(binder);

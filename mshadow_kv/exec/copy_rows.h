@@ -67,10 +67,59 @@ __device__ T* ShufflePointer(T* pointer, int lane) {
   return reinterpret_cast<T*>(__shfl_sync(kWholeWarp, reinterpret_cast<uintptr_t>(pointer), lane));
 }
 
+/// A lane's share of a row that allows packets.
+template <typename T>
+struct PacketShare {
+  static constexpr int kItems = kPacketSize<gpu, T>;
+  using Items = Packet<T, kItems>;
+
+  template <typename Item>
+  __device__ static Item* Start(Item* row, int64_t share) {
+    return row + share * kItems;
+  }
+  __device__ static Items Load(const T* start, int64_t /*share*/) {
+    return LoadPacket<kItems>(start);
+  }
+  __device__ static void Store(T* start, int64_t /*share*/, const Items& items) {
+    StorePacket(start, items);
+  }
+};
+
+/// That of any other row: a few items, `step` apart. One alone would cost as many instructions to
+/// route as a whole packet does.
+template <typename T>
+struct SpreadShare {
+  static constexpr int kItems = 4;
+  using Items = Packet<T, kItems>;
+
+  int64_t cols, step;
+
+  template <typename Item>
+  __device__ static Item* Start(Item* row, int64_t share) {
+    return row + share;
+  }
+  __device__ Items Load(const T* start, int64_t share) const {
+    Items items{};
+    ForEachItem(share, [&](int k) { items[k] = start[k * step]; });
+    return items;
+  }
+  __device__ void Store(T* start, int64_t share, const Items& items) const {
+    ForEachItem(share, [&](int k) { start[k * step] = items[k]; });
+  }
+
+  template <typename Body>
+  __device__ void ForEachItem(int64_t share, const Body& body) const {
+    MSHADOW_UNROLL
+    for (int k = 0; k < kItems; ++k) {
+      if (k == 0 || share < cols - k * step) body(k);
+    }
+  }
+};
+
 /// Each lane routes one row, then the warp copies those rows together.
-template <int n, typename T, typename Route>
+template <typename T, typename Share, typename Route>
 __global__ void __launch_bounds__(CopyTuning::kThreads)
-    CopyRowsKernel(int64_t rows, Divider per_row, int rows_per_warp, Route route) {
+    CopyRowsKernel(int64_t rows, Divider per_row, int rows_per_warp, Share share, Route route) {
   const int64_t first = GlobalThread() / kWarpSize * rows_per_warp;
   const int64_t count = Min<int64_t>(rows_per_warp, rows - first);
   RowMove<T> mine{};
@@ -80,38 +129,42 @@ __global__ void __launch_bounds__(CopyTuning::kThreads)
 
   const int64_t total = count * per_row.divisor();
   for (int64_t base = 0; base < total; base += kWarpSize * CopyTuning::kInFlight) {
-    Packet<T, n> packets[CopyTuning::kInFlight] = {};
+    typename Share::Items items[CopyTuning::kInFlight] = {};
     T* to[CopyTuning::kInFlight];
+    int64_t shares[CopyTuning::kInFlight];
     MSHADOW_UNROLL
     for (int u = 0; u < CopyTuning::kInFlight; ++u) {
       const int64_t i = base + u * kWarpSize + Lane();
-      const auto [owner, packet] = per_row(i);
+      const auto [owner, own] = per_row(i);
       const T* from = ShufflePointer(mine.from, static_cast<int>(owner));
       T* row = ShufflePointer(mine.to, static_cast<int>(owner));
-      to[u] = i < total && row != nullptr ? row + packet * n : nullptr;
-      if (to[u] != nullptr && from != nullptr) packets[u] = LoadPacket<n>(from + packet * n);
+      to[u] = i < total && row != nullptr ? share.Start(row, own) : nullptr;
+      shares[u] = own;
+      if (to[u] != nullptr && from != nullptr) items[u] = share.Load(share.Start(from, own), own);
     }
     MSHADOW_UNROLL
     for (int u = 0; u < CopyTuning::kInFlight; ++u) {
-      if (to[u] != nullptr) StorePacket(to[u], packets[u]);
+      if (to[u] != nullptr) share.Store(to[u], shares[u], items[u]);
     }
   }
 }
 
 template <typename T, typename Route>
 void CopyRows(const Call<gpu>& call, int64_t n, int64_t cols, bool packed, const Route& route) {
+  const auto launch = [&](int64_t per_row, auto share) {
+    // Wide rows, or few, go to more warps, so that the whole GPU has work.
+    const int64_t spread = CeilDiv(n, int64_t{Multiprocessors(call)} * kWarpSize);
+    const int64_t rows_per_warp = Max<int64_t>(
+        1, Min(Min<int64_t>(kWarpSize, spread), CopyTuning::kPacketsPerWarp / per_row));
+    const int64_t blocks = CeilDiv(CeilDiv(n, rows_per_warp) * kWarpSize, CopyTuning::kThreads);
+    Launch(call, CopyRowsKernel<T, decltype(share), Route>, {blocks, CopyTuning::kThreads, 0, true},
+           n, Divider(per_row), static_cast<int>(rows_per_warp), share, route);
+  };
   if (cols == 0) return;
-  constexpr int kPacket = kPacketSize<gpu, T>;
-  packed = packed && cols % kPacket == 0;
-  const int64_t per_row = packed ? cols / kPacket : cols;
-  // Wide rows, or few, go to more warps, so that the whole GPU has work.
-  const int64_t spread = CeilDiv(n, int64_t{Multiprocessors(call)} * kWarpSize);
-  const int64_t rows_per_warp =
-      Max<int64_t>(1, Min(Min<int64_t>(kWarpSize, spread), CopyTuning::kPacketsPerWarp / per_row));
-  const int64_t blocks = CeilDiv(CeilDiv(n, rows_per_warp) * kWarpSize, CopyTuning::kThreads);
-  Launch(call, packed ? CopyRowsKernel<kPacket, T, Route> : CopyRowsKernel<1, T, Route>,
-         {blocks, CopyTuning::kThreads, 0, true}, n, Divider(per_row),
-         static_cast<int>(rows_per_warp), route);
+  if (packed && cols % kPacketSize<gpu, T> == 0)
+    return launch(cols / kPacketSize<gpu, T>, PacketShare<T>{});
+  const int64_t step = CeilDiv(cols, SpreadShare<T>::kItems);
+  launch(step, SpreadShare<T>{cols, step});
 }
 #endif
 

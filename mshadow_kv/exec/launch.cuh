@@ -20,13 +20,18 @@ struct Grid {
   bool awaits = false;
 };
 
-/// Whether every architecture of this build has the instruction of AwaitEarlierWork(). The
-/// list ascends.
+/// The oldest architecture of this build, whose limits all its kernels keep to. The list ascends.
 #ifdef __CUDA_ARCH_LIST__
-inline constexpr bool kCanAwait = *std::initializer_list<int>{__CUDA_ARCH_LIST__}.begin() >= 900;
+inline constexpr int kOldestArch = *std::initializer_list<int>{__CUDA_ARCH_LIST__}.begin();
 #else
-inline constexpr bool kCanAwait = false;
+inline constexpr int kOldestArch = 750;
 #endif
+
+/// Whether they all have the instruction of AwaitEarlierWork().
+inline constexpr bool kCanAwait = kOldestArch >= 900;
+
+/// The most dynamic shared memory that a block is sure of, with a KiB left for its static.
+inline constexpr size_t kSureSharedBytes = (kOldestArch < 800 ? 63 : 98) << 10;
 
 __device__ inline void AwaitEarlierWork() {
 #if __CUDA_ARCH__ >= 900

@@ -43,10 +43,21 @@ MSHADOW_XINLINE constexpr Key KeyOfHash(BitsOf<Key> hash) {
   return static_cast<Key>(FoldAndMultiply<Word>(hash, kHashInverse<Word>) ^ kHashSalt<Word>);
 }
 
+/// A key's hash with its bytes reversed. Grouping by a tag's low bytes gathers the keys that have
+/// neighbouring homes in a table, while its high bytes still spread them over a small one.
+template <typename Key>
+MSHADOW_XINLINE BitsOf<Key> TagOf(Key key) {
+  return ReverseBytes(HashOf(key));
+}
+
 /// The first of `count` places for a hash, which its upper bits choose.
 template <typename Word, typename Count>
 MSHADOW_XINLINE Count HomeOf(Word hash, Count count) {
-  return static_cast<Count>(MulHigh(uint64_t{hash} << (64 - 8 * sizeof(Word)), count));
+  if constexpr (sizeof(Word) == 4 && sizeof(Count) == 4) {
+    return static_cast<Count>(uint64_t{hash} * count >> 32);
+  } else {
+    return static_cast<Count>(MulHigh(uint64_t{hash} << (64 - 8 * sizeof(Word)), count));
+  }
 }
 
 /// Visits places from the home of `hash` on, each at most once, until `done(place)`. They are

@@ -145,6 +145,14 @@ class CpuTeam {
   }
 };
 
+/// Makes sure of the scratch that RunTeam() takes, so that a call can fail before it changes
+/// anything.
+template <typename Device>
+void SecureTeam(Call<Device>& call) {
+  const ScratchScope::Frame frame(call);
+  call.template Scratch<char>(1 << 16);
+}
+
 /// Runs `program` on as many threads as suit loops of `width` items.
 template <typename Program>
 void RunTeam(Call<cpu>& /*call*/, int64_t /*width*/, const Program& program) {

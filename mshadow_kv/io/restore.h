@@ -125,7 +125,7 @@ class Restorer {
         present_(call.name(), Conveyor<Device>::HostMemory(call), most) {
     const ScratchScope::Frame frame(call);
     Prepare(most);
-    call.template Scratch<char>(kTeamScratch);
+    SecureTeam(call);
   }
 
   const Census<Key>& before() const { return before_; }
@@ -234,9 +234,6 @@ class Restorer {
   }
 
  private:
-  /// More than RunTeam() takes.
-  static constexpr int64_t kTeamScratch = 1 << 16;
-
   Intake<Key> Prepare(int64_t n) {
     Intake<Key> intake =
         engine_.Prepare(call_, {keys_, Shape1(n)}, nullptr, {true, true, false}, {}).intake;

@@ -14,15 +14,15 @@ namespace kv {
 /// checkpoint, and each group is in no particular order.
 template <typename Key, typename DType>
 struct Snapshot {
-  Tensor<cpu, 1, Key> keys{};             ///< The distinct keys.
-  Tensor<cpu, 2, DType> values{};         ///< Their rows.
-  Tensor<cpu, 2, float> state{};          ///< Their optimizer state.
-  Tensor<cpu, 1, uint64_t> scores{};      ///< Their scores.
-  Tensor<cpu, 1, uint64_t> last_steps{};  ///< The last step that had each, from 1 to `step`.
+  Tensor<cpu, 1, Key> keys;             ///< The distinct keys.
+  Tensor<cpu, 2, DType> values;         ///< Their rows.
+  Tensor<cpu, 2, float> state;          ///< Their optimizer state.
+  Tensor<cpu, 1, uint64_t> scores;      ///< Their scores.
+  Tensor<cpu, 1, uint64_t> last_steps;  ///< The last step that had each, from 1 to `step`.
 
-  Tensor<cpu, 1, Key> waiting_keys{};         ///< The keys that wait for admission.
-  Tensor<cpu, 1, uint32_t> waiting_counts{};  ///< How often each was seen.
-  Tensor<cpu, 1, uint32_t> waiting_steps{};   ///< The low bits of the last step that had each.
+  Tensor<cpu, 1, Key> waiting_keys;         ///< The keys that wait for admission.
+  Tensor<cpu, 1, uint32_t> waiting_counts;  ///< How often each was seen.
+  Tensor<cpu, 1, uint32_t> waiting_steps;   ///< The low bits of the last step that had each.
 
   uint64_t step = 0;                    ///< The table's step.
   Eviction eviction = Eviction::kNone;  ///< What the scores mean.

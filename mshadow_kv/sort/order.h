@@ -148,7 +148,7 @@ struct SortJob {
   Pairs<Key, Value> output;
   int64_t n;
   KeyOrder<Key> order = KeyOrder<Key>();
-  int bits = 8 * sizeof(Key);  ///< Ranks are below 2^bits.
+  int bits = 8 * sizeof(Key);  ///< Those of a rank that must count. Higher ones may or may not.
   /// Optional, and on the device: a bit for each byte of the ranks that needs sorting. With none,
   /// nothing is done.
   const uint32_t* needed = nullptr;
@@ -156,6 +156,12 @@ struct SortJob {
   /// A radix sort in place needs an even number of passes, to end where it began.
   int Passes() const {
     return static_cast<int>(RoundUp(CeilDiv(Max(bits, 1), kRadixBits), kInPlace ? 2 : 1));
+  }
+
+  /// Room for what the passes need beside the output.
+  template <typename Call>
+  Pairs<Key, Value> Spare(Call& call) const {
+    return Pairs<Key, Value>::InScratch(call, Passes() > 1 ? n : 0);
   }
 
   /// What radix pass `pass` writes, so that the last one writes the output.

@@ -71,7 +71,7 @@ void Sort(Call<cpu>& call, const SortJob<Key, Value, Input>& job) {
   RequireBatch(call, job.n);
   if (job.Skipped()) return;
   const ScratchScope::Frame frame(call);
-  SortOnHost(job, Pairs<Key, Value>::InScratch(call, job.n), ThreadsFor(job.n));
+  SortOnHost(job, job.Spare(call), ThreadsFor(job.n));
 }
 
 }  // namespace mshadow::detail

@@ -47,7 +47,7 @@ bool ResidentSort(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
   const int64_t blocks = CeilDiv(job.n, rounds * Block::kThreads);
   const ScratchScope::Frame frame(call);
   const Method method{job.n, rounds, call.Scratch<uint16_t>(blocks * kRadix)};
-  LaunchRadix(call, job, Pairs<Key, Value>::InScratch(call, job.n), method, blocks);
+  LaunchRadix(call, job, job.Spare(call), method, blocks);
   return true;
 }
 

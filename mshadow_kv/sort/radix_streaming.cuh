@@ -42,6 +42,7 @@ template <typename Key, typename Value, typename Chunks>
 struct StreamingRadix {
   using Block = StreamingBlock<Key, Value>;
   static constexpr int kBlocksEach = 2;
+  static_assert(sizeof(typename Block::Storage) <= kSureSharedBytes);
 
   struct alignas(16) Tile {
     Span span;

@@ -22,7 +22,7 @@ template <typename Key, typename Value, typename Input>
 void Sort(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
   if (SortOnChip(call, job)) return;
   const ScratchScope::Frame frame(call);
-  StreamingSort(call, job, Pairs<Key, Value>::InScratch(call, job.n));
+  StreamingSort(call, job, job.Spare(call));
 }
 
 }  // namespace mshadow::detail

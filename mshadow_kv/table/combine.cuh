@@ -5,19 +5,19 @@
 #include "combine.h"
 #include "combine_plan.cuh"
 #include "group_tags.cuh"
+#include "shared_table.cuh"
 
 namespace mshadow::detail {
 
 struct CombineTuning {
   static constexpr int kThreads = 1024;
-  /// Pairs that a thread loads ahead; together they fill the memory's pipeline.
-  static constexpr int kItems = 4;
-  /// In a table 70% full, one key in ten thousand needs more probes.
-  static constexpr uint32_t kReach = 20;
+  /// Pairs that a thread loads ahead; together they fill the memory's pipeline. Four of 16 bytes
+  /// spill registers.
+  static constexpr int kItems = 3;
   /// From this many lanes with one key, five shuffles beat their taking turns.
   static constexpr int kCrowd = 6;
   /// With this many copies of the table, too few lanes queue for a hot key to repay a vote.
-  static constexpr uint32_t kAmpleCopies = 4;
+  static constexpr int kAmpleCopies = 4;
   /// Left for the kernel's own variables.
   static constexpr int kStaticBytes = 1024;
 };
@@ -25,7 +25,7 @@ struct CombineTuning {
 template <typename Reducer, typename Key, typename Value>
 struct Combiner {
   using Word = BitsOf<Key>;
-  using Table = SmallTable<Word, Value>;
+  using Table = SharedTable<Word, Value, 1>;
   static constexpr int kThreads = CombineTuning::kThreads, kItems = CombineTuning::kItems;
 
   Pairs<Word, Value> input, grouped;
@@ -36,32 +36,32 @@ struct Combiner {
   Results<Key, Value> results;
 
   __device__ void Run() const {
-    for (uint32_t slot = threadIdx.x; slot < slots; slot += kThreads) Free(slot);
+    for (uint32_t slot = threadIdx.x; slot < slots; slot += kThreads) Free(Table(slots, 0), slot);
     AwaitEarlierWork();
     const CombinePlan chosen = *plan;
     const bool tagged = chosen.group_bytes > 0;
+    const int copies = 1 << chosen.log_copies;
+    const Table first(slots, chosen.log_copies);
     for (uint32_t span = blockIdx.x; span < chosen.spans; span += gridDim.x) {
       const Cut begin = cuts[span], end = cuts[span + 1];
       __syncthreads();
-      Absorb(Global(tagged ? grouped : input).From(begin.at), end.at - begin.at, tagged,
-             Copy(Lane() & (chosen.copies - 1), chosen.copies));
+      const auto pairs = Global(tagged ? grouped : input).From(begin.at);
+      if (chosen.buckets) {
+        Absorb(pairs, end.at - begin.at, tagged, true, SharedTable<Word, Value, 4>(slots, 0));
+      } else {
+        Absorb(pairs, end.at - begin.at, tagged, copies < CombineTuning::kAmpleCopies,
+               Table(slots, chosen.log_copies, Lane() & (copies - 1)));
+      }
       __syncthreads();
-      if (chosen.copies > 1) MergeCopies(chosen.copies);
-      Flush(begin.clean && end.clean && results.keys != nullptr);
+      if (copies > 1) MergeCopies(first, copies);
+      Flush(first, begin.clean && end.clean && results.keys != nullptr);
     }
   }
 
  private:
-  /// Copies are interleaved, so that each has its own banks.
-  __device__ Table Copy(uint32_t copy = 0, uint32_t copies = 1) const {
-    Word* tags = &DynamicShared<Word>();
-    return {tags + copy, reinterpret_cast<Value*>(tags + slots) + copy, slots / copies,
-            CombineTuning::kReach, copies};
-  }
-
-  __device__ void Free(uint32_t slot) const {
-    *Copy().Hash(slot) = 0;
-    *Copy().Total(slot) = IdentityOf<Reducer, Value>();
+  __device__ static void Free(const Table& table, uint32_t slot) {
+    table.Tag(slot) = 0;
+    table.Total(slot) = IdentityOf<Reducer, Value>();
   }
 
   struct Batch {
@@ -69,17 +69,24 @@ struct Combiner {
     Value values[kItems];
   };
 
-  __device__ void Absorb(const Pairs<Word, Value>& pairs, uint32_t n, bool tagged,
-                         const Table& table) const {
+  template <typename AnyTable>
+  __device__ void Absorb(const Pairs<Word, Value>& pairs, uint32_t n, bool tagged, bool votes,
+                         const AnyTable& table) const {
     const auto load = [&](uint32_t first) {
       Batch batch{};
       const auto own = pairs.From(int64_t{first} + threadIdx.x);
-      MSHADOW_UNROLL
-      for (int k = 0; k < kItems; ++k) {
-        if (first + k * kThreads + threadIdx.x >= n) continue;
-        batch.words[k] = own.keys[k * kThreads];
-        batch.values[k] = own.values[k * kThreads];
-      }
+      const auto load_if = [&](const auto& exists) {
+        MSHADOW_UNROLL
+        for (int k = 0; k < kItems; ++k) {
+          if (!exists(k)) continue;
+          batch.words[k] = own.keys[k * kThreads];
+          batch.values[k] = own.values[k * kThreads];
+        }
+      };
+      // With tests, each load works out its address anew.
+      int64_t{first} + kItems* kThreads <= n
+          ? load_if([](int /*k*/) { return true; })
+          : load_if([&](int k) { return first + k * kThreads + threadIdx.x < n; });
       return batch;
     };
     Batch next = load(0);
@@ -94,13 +101,11 @@ struct Combiner {
       MSHADOW_UNROLL
       for (int k = 0; k < kItems; ++k) {
         bool has_pair = first + k * kThreads + threadIdx.x < n;
-        if (table.stride < CombineTuning::kAmpleCopies)
-          has_pair = CombineInWarp(has_pair, batch.words[k], &batch.values[k]);
-        uint32_t place = 0;
-        const bool placed = has_pair && Claim(table, batch.words[k], &place) != Folded::kNowhere;
+        if (votes) has_pair = CombineInWarp(has_pair, batch.words[k], &batch.values[k]);
+        const uint32_t slot = has_pair ? table.Claim(batch.words[k]) : Table::kNowhere;
         __syncwarp();  // Or lanes go on in as many groups as they have lengths of probe.
-        if (placed) AtomicFold<Reducer>(table.Total(place), batch.values[k]);
-        spilled |= uint32_t{has_pair && !placed} << k;
+        if (slot != Table::kNowhere) AtomicFold<Reducer>(&table.Total(slot), batch.values[k]);
+        spilled |= uint32_t{has_pair && slot == Table::kNowhere} << k;
       }
       WarpAppend(&rest.counts->left, spilled, kItems, [&](int k, uint32_t place) {
         rest.pairs.Put(place, batch.words[k], batch.values[k]);
@@ -124,28 +129,29 @@ struct Combiner {
   }
 
   /// Moves what it can to the first copy.
-  __device__ void MergeCopies(uint32_t copies) const {
+  __device__ void MergeCopies(const Table& first, int copies) const {
     for (uint32_t slot = threadIdx.x; slot < slots && slot % copies != 0; slot += kThreads) {
-      if (FoldInto<Reducer>(Copy(0, copies), *Copy().Hash(slot), *Copy().Total(slot)) !=
-          Folded::kNowhere)
-        Free(slot);
+      const uint32_t target = first.Claim(first.Tag(slot));
+      if (target == Table::kNowhere) continue;
+      AtomicFold<Reducer>(&first.Total(target), first.Total(slot));
+      Free(first, slot);
     }
     __syncthreads();
   }
 
   /// Empties the table: into the results if its totals are `whole`.
-  __device__ void Flush(bool whole) const {
+  __device__ void Flush(const Table& table, bool whole) const {
     const int rounds = static_cast<int>(slots / kThreads);
     uint32_t used = 0;
     for (int k = 0; k < rounds; ++k)
-      used |= (*Copy().Hash(k * kThreads + threadIdx.x) != 0 ? 1U : 0) << k;
+      used |= (table.Tag(k * kThreads + threadIdx.x) != 0 ? 1U : 0) << k;
     BlockAppend(
         whole ? &rest.counts->done : &rest.counts->left, used, rounds, [&](int k, uint32_t place) {
           const uint32_t slot = k * kThreads + threadIdx.x;
-          const Word tag = *Copy().Hash(slot);
-          const Value total = *Copy().Total(slot);
+          const Word tag = table.Tag(slot);
+          const Value total = table.Total(slot);
           whole ? results.Put(place, ReverseBytes(tag), total) : rest.pairs.Put(place, tag, total);
-          Free(slot);
+          Free(table, slot);
         });
   }
 };

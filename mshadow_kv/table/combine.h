@@ -58,19 +58,16 @@ struct Leftovers {
   }
 };
 
-/// A private table of 256 slots or more, which are `stride` apart.
+/// A CPU thread's private table, which fits the L1 cache. A miss in it costs little.
 template <typename Word, typename Value>
 struct SmallTable {
+  static constexpr uint32_t count = 1024, reach = 2;
+
   Word* tags;
   Value* totals;
-  uint32_t count, reach, stride;
 
-  MSHADOW_XINLINE Word* Hash(uint32_t i) const { return tags + i * stride; }
-  MSHADOW_XINLINE Value* Total(uint32_t i) const { return totals + i * stride; }
-  /// A warp waits for its longest probe, which a step that varies by key halves.
-  MSHADOW_XINLINE static uint32_t Step(Word tag) {
-    return static_cast<uint32_t>(tag) * kHashFactor<uint32_t> >> 24 | 1;
-  }
+  MSHADOW_XINLINE Word* Hash(uint32_t i) const { return tags + i; }
+  MSHADOW_XINLINE Value* Total(uint32_t i) const { return totals + i; }
 };
 
 /// Each thread's table keeps the keys that came to it first, among which the hot ones will be.
@@ -78,15 +75,14 @@ template <typename Reducer, typename Key, typename Value>
 Leftovers<BitsOf<Key>, Value> Combine(Call<cpu>& call, const Key* keys, const Value* values,
                                       int64_t n, const Results<Key, Value>& /*results*/) {
   using Word = BitsOf<Key>;
-  // The table fits the L1 cache, and a miss in it costs little.
-  constexpr uint32_t kSlots = 1024, kReach = 2, kGroup = 256;
+  constexpr uint32_t kSlots = SmallTable<Word, Value>::count, kGroup = 256;
   const auto rest = Leftovers<Word, Value>::InScratch(call, n);
   *rest.counts = {};
   ParallelFor(n, kItemCost, [&](int64_t begin, int64_t end) {
     Word tags[kSlots] = {}, group_tags[kGroup];
     Value totals[kSlots], group_totals[kGroup];
     std::fill_n(totals, kSlots, IdentityOf<Reducer, Value>());
-    const SmallTable<Word, Value> table{tags, totals, kSlots, kReach, 1};
+    const SmallTable<Word, Value> table{tags, totals};
     uint32_t grouped = 0;
     const auto flush = [&] {
       const auto to = rest.pairs.From(AtomicAdd(&rest.counts->left, grouped));

@@ -12,7 +12,8 @@ struct CombinePlan {
   int group_bytes;  ///< How many bytes of a tag name its group; 0 if the pairs are not grouped.
   uint32_t tile;    ///< About a span's length.
   uint32_t spans;
-  uint32_t copies;  ///< Of a block's table; more spare few keys the conflicts between lanes.
+  bool buckets;    ///< Whether most pairs will find their key in a well-filled table.
+  int log_copies;  ///< Of a block's table; copies spare few keys the conflicts between lanes.
 };
 
 /// Where a span begins, and whether no key is on both sides of that.
@@ -51,13 +52,14 @@ struct PlanCombine {
   __device__ void operator()(GpuTeam& team) const {
     const float distinct = Estimate(team), slots = static_cast<float>(size.slots);
     team.Once([&] {
-      CombinePlan chosen{0, 0, 0, 1};
+      CombinePlan chosen{};
       int64_t tile = CeilDiv(size.n, size.blocks);
       // Long probes still cost less than a grouping pass, up to these loads.
       if (distinct <= 0.8F * slots || !size.MayGroup()) {
         // A copy for each lane that shared memory serves at once, each at most a sixteenth full.
-        while (chosen.copies < 128 / sizeof(Key) && 32 * chosen.copies * distinct <= slots)
-          chosen.copies *= 2;
+        for (int copies = 1; copies * sizeof(Key) < 128 && 32 * copies * distinct <= slots;
+             copies *= 2)
+          ++chosen.log_copies;
       } else if (distinct <= 0.4F * slots * kByteValues) {
         chosen.group_bytes = 1;
         tile = CeilDiv(tile, CombineSize::kSpansEach);
@@ -65,6 +67,7 @@ struct PlanCombine {
         chosen.group_bytes = 2;
         tile = size.ShortTile();
       }
+      chosen.buckets = chosen.log_copies == 0 && chosen.group_bytes < 2;
       chosen.tile = tile;
       chosen.spans = CeilDiv(size.n, tile);
       *plan = chosen;
@@ -86,7 +89,7 @@ struct PlanCombine {
       return static_cast<float>(team.Count(
           samples, [&](int64_t i) { return set.Leader(i) == i && set.Group(i).count == times; }));
     };
-    const float once = seen_times(1), twice = seen_times(2);
+    const float once = seen_times(1), twice = once > 0 ? seen_times(2) : 0;
     return seen + once * once / (2 * (twice + 1));
   }
 };

@@ -168,11 +168,11 @@ class TableEngine : public TableStore<Device, Key, DType> {
                     const Matrix<DType>& defaults) const {
     if (out.rows == 0) return;
     const SortedBatch batch = SortRows(call, rows, out.rows);
-    for (const bool repeats : {false, true}) {
-      const GatherInOrder<DType> gather{out, values(), defaults, batch, this->boundary(), repeats};
-      Map<kPacketSize<Device, DType>>(call, gather.items(), out.cols,
-                                      PacksRows<Device>(out, values(), defaults), gather);
-    }
+    const InOrderRoute<DType, false> firsts{out, values(), defaults, batch, this->boundary()};
+    const InOrderRoute<DType, true> repeats{out, values(), defaults, batch, this->boundary()};
+    const bool packed = PacksRows<Device>(out, values(), defaults);
+    Map<kPacketSize<Device, DType>>(call, firsts.items(), out.cols, packed, firsts);
+    CopyRows<DType>(call, repeats.items(), out.cols, packed, repeats);
   }
 
   template <typename T>

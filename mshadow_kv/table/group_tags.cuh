@@ -14,7 +14,8 @@ class TagSplitter {
  public:
   static constexpr int kThreads = 512, kBlocksEach = 2;
   /// A digit's share of a tile is then about a cache line, and two blocks' registers suffice.
-  static constexpr int kItems = PairsIn<Word, Bits>(16), kTile = kThreads * kItems;
+  static constexpr int kItems = PairsIn<Word, Bits>(kOldestArch < 800 ? 14 : 16),
+                       kTile = kThreads * kItems;
 
   struct Tile {
     Span span;
@@ -162,6 +163,7 @@ template <typename Word, typename Bits>
 void GroupTags(Call<gpu>& call, const GroupJob<Word, Bits>& job) {
   using Splitter = TagSplitter<Word, Bits>;
   constexpr size_t kShared = sizeof(typename Splitter::Storage);
+  static_assert(kShared <= kSureSharedBytes);
   const auto kernel = GroupTagsKernel<Word, Bits>;
   LaunchTogether(
       call, kernel,

@@ -84,8 +84,7 @@ struct Index {
   /// Builds an index, from which nothing is ever removed, of `keys` by their last positions above
   /// 0. Returns whether the key was new. No thread waits for another: a slot is claimed by its row
   /// number, which names its key even before that is written.
-  MSHADOW_XINLINE bool AddLast(const Key* keys, int32_t position) const {
-    const Key key = keys[position];
+  MSHADOW_XINLINE bool AddLast(const Key* keys, Key key, int32_t position) const {
     int32_t holder = 0;
     Probe(HashOf(key), bucket_count, [&](uint32_t at) {
       Bucket<Key>& bucket = buckets[at];

@@ -8,13 +8,6 @@
 
 namespace mshadow::detail {
 
-/// A key's hash with its bytes reversed. Grouping by a tag's low bytes gathers the keys that have
-/// neighbouring homes in a map, while its high bytes still spread them over a small table.
-template <typename Key>
-MSHADOW_XINLINE BitsOf<Key> TagOf(Key key) {
-  return ReverseBytes(HashOf(key));
-}
-
 template <typename Value>
 inline constexpr bool kFitsSlot =
     std::is_trivially_copyable_v<Value> && (sizeof(Value) == 4 || sizeof(Value) == 8);
@@ -86,7 +79,7 @@ MSHADOW_XINLINE Folded Claim(const Slots& slots, Word hash, Place* place, const 
     if (held == 0) held = seize(at);
     return held == 0 || held == hash || --left == 0;
   };
-  Probe(hash, slots.count, ends_at, slots.Step(hash));
+  Probe(hash, slots.count, ends_at);
   return held == hash ? Folded::kIntoOld : held == 0 ? Folded::kIntoNew : Folded::kNowhere;
 }
 
@@ -118,8 +111,6 @@ struct SlotMap {
 
   MSHADOW_XINLINE Word* Hash(int64_t i) const { return &slots[i].hash; }
   MSHADOW_XINLINE Value* Total(int64_t i) const { return &slots[i].total; }
-  /// The next slot is most often in the same cache line.
-  MSHADOW_XINLINE static int Step(Word /*hash*/) { return 1; }
 
   template <typename Team>
   MSHADOW_XINLINE void Clear(Team& team) const {

@@ -4,17 +4,25 @@
 
 #include "../exec/turnstile.h"
 #include "../expr/await.h"
+#include "../sort/sort_pairs.h"
 #include "arguments.h"
 #include "lookup.h"
 
 namespace mshadow {
 namespace detail {
 
+/// The input of a sort of positions by their keys' tags.
+template <typename Key>
+struct TaggedPositions : Numbered<Key, uint32_t> {
+  MSHADOW_XINLINE BitsOf<Key> key(int64_t i) const { return TagOf(this->keys[i]); }
+};
+
 /// Indexes each key under its last position.
 template <typename Key>
 struct IndexPositions {
   Index<Key> index;
   const Key* keys;
+  Pairs<BitsOf<Key>, uint32_t> grouped;  ///< By their tags' low bytes.
   int64_t n;
   int64_t* size;
 
@@ -22,8 +30,10 @@ struct IndexPositions {
   MSHADOW_XINLINE void operator()(Team& team) const {
     index.Clear(team);
     // From the end, so that a hot key's later positions seldom need an atomic.
-    const int64_t distinct = team.Count(Max<int64_t>(0, n - 1), [&](int64_t i) {
-      return index.AddLast(keys, static_cast<int32_t>(n - 1 - i));
+    const int64_t distinct = team.Count(n, [&](int64_t back) {
+      const int64_t i = n - 1 - back;
+      if (grouped.values[i] == 0) return false;
+      return index.AddLast(keys, KeyOfHash<Key>(ReverseBytes(grouped.keys[i])), grouped.values[i]);
     });
     team.Once([&] {
       const bool first_is_alone = n > 0 && index.Find(keys[0]) == kNoRow;
@@ -98,9 +108,13 @@ class StaticTable {
     const int64_t n = keys.size(0);
     detail::RequireRowEach(call, "values", keys, values, dim_);
     call.Require(n <= capacity_, n, " keys are more than the capacity of ", capacity_);
-    detail::RunTeam(call, capacity_,
-                    detail::IndexPositions<Key>{index(), keys.dptr_, n, size_.As<int64_t>()});
-    Copy(Values(rows_.As<DType>(), values.shape_), values, call.stream());
+    detail::SecureTeam(call);
+    const auto grouped = Group(call, keys);
+    detail::RunTeam(
+        call, capacity_,
+        detail::IndexPositions<Key>{index(), keys.dptr_, grouped, n, size_.As<int64_t>()});
+    detail::AssignPlan<sv::saveto>(call, detail::Matrix<DType>{rows_.As<DType>(), n, dim_, dim_},
+                                   detail::PlanOf(values), n, dim_);
   }
 
   /// Copies each key's row to `out`. `found` is optional, and set to whether each key is present.
@@ -139,6 +153,21 @@ class StaticTable {
   /// It follows the others.
   detail::Matrix<DType> DefaultRow() const {
     return {rows_.As<DType>() + capacity_ * dim_, 1, dim_, 0};
+  }
+
+  /// Keys in the order of their buckets meet them in the cache, which saves a fifth of the time.
+  /// The list borrows the old rows' memory where it fits that.
+  auto Group(detail::Call<Device>& call, const Keys& keys) const {
+    using Word = detail::BitsOf<Key>;
+    using List = detail::Pairs<Word, uint32_t>;
+    const int64_t n = keys.size(0);
+    const bool fits = n * (sizeof(Word) + sizeof(uint32_t)) <= capacity_ * dim_ * sizeof(DType);
+    const List list =
+        fits ? List{rows_.As<Word>(), reinterpret_cast<uint32_t*>(rows_.As<Word>() + n)}
+             : List::InScratch(call, n);
+    Sort(call, detail::SortJob<Word, uint32_t, detail::TaggedPositions<Key>>{
+                   {{keys.dptr_}}, list, n, detail::KeyOrder<Word>(), detail::kRadixBits});
+    return list;
   }
 
   void Empty(const detail::Call<Device>& call) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "../embedding/batch.h"
+#include "../exec/copy_rows.h"
 #include "../sort/segments.h"
 #include "ledger.h"
 
@@ -103,49 +104,40 @@ struct SwapRows {
   }
 };
 
-/// A body for Map() that gathers rows in the order of their addresses, in which the bus is four
-/// times as fast. It reads a row in host memory once; a second pass copies the `repeats`.
-template <typename T>
-struct GatherInOrder {
+/// A route that gathers rows in the order of their addresses, in which the bus is four times as
+/// fast. It reads a row in host memory once; a second pass copies the `repeats`.
+template <typename T, bool repeats>
+struct InOrderRoute {
   Matrix<T> out, values, defaults;
   SortedBatch batch;
   int64_t boundary;
-  bool repeats;
 
   /// This many stretches of the batch advance together, which keeps both tiers busy all the time.
   static constexpr int kStripes = 16;
 
   MSHADOW_XINLINE int64_t items() const { return RoundUp(out.rows, kStripes); }
-  MSHADOW_XINLINE int64_t PlaceOf(int64_t item) const {
-    return item % kStripes * CeilDiv(out.rows, kStripes) + item / kStripes;
+
+  MSHADOW_XINLINE RowMove<T> operator()(int64_t item) const {
+    const int64_t i = item % kStripes * CeilDiv(out.rows, kStripes) + item / kStripes;
+    if (i >= out.rows) return {};
+    const uint32_t row = batch.rows[i], position = batch.positions[i];
+    const bool absent = row == batch.row_count;
+    if (repeats != (i > 0 && row >= boundary && !absent && batch.rows[i - 1] == row)) return {};
+    if (!repeats) return {absent ? defaults.Row(position) : values.Row(row), out.Row(position)};
+    const int64_t first = FirstReached(0, i, [&](int64_t at) { return batch.rows[at] == row; });
+    return {out.Row(batch.positions[first]), out.Row(position)};
   }
 
-  MSHADOW_XINLINE bool Mine(int64_t i) const {
-    if (i >= out.rows) return false;
-    const uint32_t row = batch.rows[i];
-    return repeats ==
-           (i > 0 && row >= boundary && row != batch.row_count && batch.rows[i - 1] == row);
-  }
-
+  // As a body for Map(), which keeps fewer rows in flight than CopyRows() does, and so more nearly
+  // in order: a quarter faster over the bus.
   template <int n>
   MSHADOW_XINLINE Packet<T, n> Load(int64_t item, int64_t x) const {
-    const int64_t i = PlaceOf(item);
-    if (!Mine(i)) return {};
-    const uint32_t row = batch.rows[i];
-    if (row == batch.row_count && defaults.data == nullptr) return {};
-    const auto first = [&] {
-      return FirstReached(0, i, [&](int64_t at) { return batch.rows[at] == row; });
-    };
-    const T* from = repeats                  ? out.Row(batch.positions[first()])
-                    : row == batch.row_count ? defaults.Row(batch.positions[i])
-                                             : values.Row(row);
-    return LoadPacket<n>(from + x);
+    const T* from = (*this)(item).from;
+    return from != nullptr ? LoadPacket<n>(from + x) : Packet<T, n>{};
   }
-
   template <int n>
   MSHADOW_XINLINE void Store(int64_t item, int64_t x, const Packet<T, n>& packet) const {
-    const int64_t i = PlaceOf(item);
-    if (Mine(i)) out.Store(batch.positions[i], x, packet);
+    if (T* to = (*this)(item).to) StorePacket(to + x, packet);
   }
 };
 

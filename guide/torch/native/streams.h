@@ -19,6 +19,7 @@ class PythonAllocator final : public Allocator {
     return reinterpret_cast<void*>(source_.attr("allocate")(bytes).cast<uintptr_t>());
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): what is left to throw is a broken interpreter.
   void Free(void* data) noexcept override {
     const py::gil_scoped_acquire lock;
     try {

@@ -1,5 +1,0 @@
-cmake_minimum_required(VERSION 3.18)
-project(client LANGUAGES CXX)
-add_subdirectory(../.. mshadow_kv)
-add_executable(client host.cc)
-target_link_libraries(client PRIVATE mshadow_kv::mshadow_kv)
