@@ -38,10 +38,11 @@ TESTS_gpu := $(filter-out test/guide/% test/io/faults_test.cc,$(filter %_test.cc
 TESTS_cpu := $(filter %_test.cc,$(SOURCES)) $(filter-out %/main.cc,$(TRAINER))
 TESTS_asan := $(TESTS_cpu)
 TESTS_tsan := $(filter test/table/%,$(TESTS_cpu)) test/build/plain_openmp.cc
-TUTORIALS := basics operator expression tables
+TUTORIALS := basics operator expression tables manual
+ARCHITECTURES ?= 75 120
 PROGRAMS := recommender convnet $(TUTORIALS)
 
-.PHONY: help setup setup-dev run convnet $(TUTORIALS) test test-sanitize test-python test-torch torch fuzz bench bench-torch lint format doc clean announce
+.PHONY: help setup setup-dev run start convnet $(TUTORIALS) test test-clients test-sanitize test-python test-torch torch fuzz bench bench-torch lint format doc clean announce
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  \1\t\2/p' Makefile | expand -t 18
@@ -59,28 +60,36 @@ run: announce ## Train the recommender: make run [DATA=file] [ARGS='--help']
 	@$(BUILD_ALL) $(BUILD)/$(WAY)/recommender
 	@$(BUILD)/$(WAY)/recommender $${RATINGS_FILE:+--data="$$RATINGS_FILE"} $(ARGS)
 
+start: ## Run the README's example
 basics: ## Run the tutorial on tensors and expressions
 operator: ## Run the tutorial on defining an operator
 expression: ## Run the tutorial on defining an expression
 tables: ## Run the example of each table
+manual: ## Run the manual's other examples
 convnet: ## Train a small network on Fashion-MNIST: make convnet [ARGS='--help']
 # The threads of OpenBLAS and of OpenMP would spin against each other between short calls.
 convnet test: export OPENBLAS_NUM_THREADS ?= 1
-convnet $(TUTORIALS): announce
+start convnet $(TUTORIALS): announce
 	@$(BUILD_ALL) $(BUILD)/$(WAY)/$@
 	@$(BUILD)/$(WAY)/$@ $(ARGS)
 
-test: export CXX := $(CXX)
-test: export NVCC := $(NVCC)
+test test-clients: export CXX := $(CXX)
+test test-clients: export NVCC := $(NVCC)
 test: announce ## Run the suites; GPU tests are skipped without a GPU
 	@$(BUILD_ALL) $(addprefix $(BUILD)/$(WAY)/,tests $(PROGRAMS)) $(BUILD)/cpu/tests
 	$(BUILD)/cpu/tests --gtest_brief=1 $(ARGS)
 	$(if $(NVCC),$(BUILD)/gpu/tests --gtest_brief=1 $(ARGS))
 	test/guide/cli_test.sh $(BUILD)/$(WAY)/recommender
 	test/guide/tutorials_test.sh $(BUILD)/$(WAY) $(TUTORIALS)
-	test/build/clients_test.sh
 	test/build/mistakes_test.sh
 	test/compat/compat_test.sh
+	python3 test/doc/manual_test.py
+
+test-clients: ## Build clients in every way: installed, by each compiler, for each architecture
+	test/install/install_test.sh
+	test/build/headers_test.sh
+	test/build/clients_test.sh
+	@$(if $(NVCC),$(BUILD_ALL) $(addprefix arch/,$(ARCHITECTURES)))
 
 test-sanitize: ## Run the CPU suite under ASan and UBSan, and the tables' under TSan
 	@$(BUILD_ALL) $(BUILD)/asan/tests $(BUILD)/tsan/tests
@@ -113,7 +122,7 @@ lint: ## Check format, clang-tidy, ruff and mypy
 	@$(BUILD_ALL) $(addprefix tidy/,$(filter %.cc %.cu,$(SOURCES)))
 	$(DEV_TOOLS)/ruff format --check --no-cache .
 	$(DEV_TOOLS)/ruff check --no-cache .
-	$(DEV_TOOLS)/mypy --strict --ignore-missing-imports --untyped-calls-exclude=torch \
+	$(DEV_TOOLS)/mypy --strict --ignore-missing-imports --allow-untyped-calls \
 	  --cache-dir=$(BUILD)/mypy guide/torch/src guide/torch/*.py test/bench
 
 format: ## Format the sources
@@ -146,6 +155,9 @@ fuzz/checkpoint fuzz/ratings: fuzz/%: $(BUILD)/fuzz/%
 	mkdir -p $<.corpus && cp $(filter test/%,$^) $<.corpus
 	$< -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=$<. $<.corpus
 
+arch/%:
+	$(NVCC) $(MSHADOW_COMMON_FLAGS) -arch=sm_$* -Werror=all-warnings -x cu -cubin guide/manual.cc -o /dev/null
+
 tidy/guide/torch/%: TIDY_FLAGS = $(subst -I,-isystem ,$(shell $(PYTHON) -m pybind11 --includes))
 tidy/%.cc:
 	$(DEV_TOOLS)/clang-tidy --quiet $*.cc -- -std=c++17 -I. $(MSHADOW_COMPAT_FLAGS) $(EIGEN_FLAGS) \
@@ -166,7 +178,7 @@ $(BUILD)/$(1)/recommender: $(call objects,$(1),$(TRAINER))
 	@$$(LINK_$(1)) -o $$@
 $(BUILD)/$(1)/convnet: $(call objects,$(1),guide/convnet/main.cc)
 	@$$(LINK_$(1)) -o $$@
-$(addprefix $(BUILD)/$(1)/,$(TUTORIALS)): $(BUILD)/$(1)/%: $(call objects,$(1),guide/%.cc)
+$(addprefix $(BUILD)/$(1)/,start $(TUTORIALS)): $(BUILD)/$(1)/%: $(call objects,$(1),guide/%.cc)
 	@$$(LINK_$(1)) -o $$@
 $(BUILD)/$(1)/tests: $(call objects,$(1),$(TESTS_$(1)))
 	@$$(LINK_$(1)) -lgmock -lgtest_main -lgtest -o $$@

@@ -16,12 +16,13 @@ TensorContainer<xpu, 1, T> Upload(std::vector<T> items) {
   return tensor;
 }
 
-template <typename xpu, int dim>
-void Print(const char* title, const Tensor<xpu, dim>& tensor) {
-  std::vector<float> items(tensor.shape_.Size());
-  Copy(Tensor<cpu, dim>(items.data(), tensor.shape_), tensor);
+template <typename xpu, int dim, typename T>
+void Print(const char* title, const Tensor<xpu, dim, T>& tensor) {
+  TensorContainer<cpu, dim, T> items(/*pad=*/false);
+  items.Resize(tensor.shape_);
+  Copy(items, tensor);
   std::cout << title << ':';
-  for (const float item : items) std::cout << ' ' << item;
+  for (index_t i = 0; i < items.shape_.Size(); ++i) std::cout << ' ' << items.dptr_[i];
   std::cout << '\n';
 }
 

@@ -3,10 +3,10 @@
 # tools there, at versions that agree on every machine, and installs Doxygen and clang's fuzzer.
 set -euo pipefail
 
-packages=(g++ make cmake python3 libgtest-dev libgmock-dev libbenchmark-dev libcli11-dev
+packages=(g++ clang make cmake git python3 libgtest-dev libgmock-dev libbenchmark-dev libcli11-dev
   libabsl-dev libeigen3-dev libopenblas-dev libdmlc-dev zlib1g-dev nlohmann-json3-dev
   dataset-fashion-mnist pkg-config)
-[ $# -eq 0 ] || packages+=(doxygen python3-dev python3-venv clang libclang-rt-dev)
+[ $# -eq 0 ] || packages+=(doxygen python3-dev python3-venv libclang-rt-dev)
 
 missing=()
 for package in "${packages[@]}"; do

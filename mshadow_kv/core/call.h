@@ -7,6 +7,10 @@
 
 #include "stream.h"
 
+#if MSHADOW_USE_NVTX
+#include <nvtx3/nvToolsExt.h>
+#endif
+
 namespace mshadow::detail {
 
 /// A call's name, and the scratch and locks that it gives back when it ends.
@@ -53,8 +57,15 @@ class ScratchScope {
     for (const Kept& kept : kept_) kept.release(kept.object, *this);
   }
 
-  explicit ScratchScope(const char* name) : name_(name) {}
+  explicit ScratchScope(const char* name) : name_(name) {
+#if MSHADOW_USE_NVTX
+    nvtxRangePushA(name);
+#endif
+  }
   ~ScratchScope() {
+#if MSHADOW_USE_NVTX
+    nvtxRangePop();
+#endif
     if (owner_ == nullptr) return;
     owner_->arena_.Rewind(mark_);
     owner_->mutex_.Unlock();

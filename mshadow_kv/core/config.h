@@ -5,6 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 
+/// The release of these headers.
+#define MSHADOW_KV_VERSION "0.1.0"
+
 #ifndef MSHADOW_USE_CUDA
 #ifdef __CUDACC__
 #define MSHADOW_USE_CUDA 1
@@ -30,6 +33,11 @@
 #ifndef MSHADOW_USE_CUDNN
 /// 1 includes `<cudnn.h>`, and gives DataType and LayoutType its flags.
 #define MSHADOW_USE_CUDNN 0
+#endif
+
+#ifndef MSHADOW_USE_NVTX
+/// 1 shows each call as an NVTX range, for profilers. Every file of a program must agree.
+#define MSHADOW_USE_NVTX 0
 #endif
 
 #ifndef MSHADOW_ALLOC_PAD

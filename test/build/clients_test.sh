@@ -12,9 +12,6 @@ host_alone() {
     $CXX -std=c++17 "$setting" "${strict[@]}" host.cc -o "$work/host"
     "$work/host"
   done
-  cmake -S . -B "$work/cmake" >/dev/null
-  cmake --build "$work/cmake" >/dev/null
-  "$work/cmake/client"
 }
 
 # with_gpu NAME FLAGS...: two CUDA files and a host file, which all include everything.
@@ -29,4 +26,9 @@ with_gpu framework -std=c++20 -D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF_CONV
 host_alone
 with_gpu relocatable -rdc=true
 wait $!
+
+if [ -n "${NVCC:-}" ]; then
+  $NVCC -std=c++17 -I../.. nvtx.cu -o "$work/nvtx"
+  "$work/nvtx"
+fi
 echo "clients_test: passed"
