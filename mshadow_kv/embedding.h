@@ -6,6 +6,7 @@
 #include "embedding/bags.h"
 #include "embedding/gather.h"
 #include "embedding/grouping.h"
+#include "embedding/scatter.h"
 #include "embedding/unique_take_grad.h"
 #include "embedding/update.h"
 #include "tensor.h"

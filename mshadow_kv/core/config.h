@@ -69,10 +69,16 @@
 
 #ifdef __CUDACC__
 #define MSHADOW_XINLINE MSHADOW_FORCE_INLINE __host__ __device__
-#define MSHADOW_XOUTLINE __attribute__((noinline)) __host__ __device__
 #else
 /// Forces a function inline, and compiles it for both host and device.
 #define MSHADOW_XINLINE MSHADOW_FORCE_INLINE
+#endif
+
+/// \cond
+// The rest are the library's own.
+#ifdef __CUDACC__
+#define MSHADOW_XOUTLINE __attribute__((noinline)) __host__ __device__
+#else
 /// Keeps a function out of line, and compiles it for both host and device.
 #define MSHADOW_XOUTLINE __attribute__((noinline))
 #endif
@@ -93,6 +99,7 @@
 /// Keeps the next loop of device code rolled, where unrolling would only cost registers.
 #define MSHADOW_ROLLED
 #endif
+/// \endcond
 
 /// Tensors, streams and the functions on them.
 namespace mshadow {

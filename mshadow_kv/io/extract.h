@@ -7,38 +7,15 @@
 
 namespace mshadow::detail::io {
 
-/// A *lister* says which places are `Wanted`, and has `Put(place, j)` write one as record `j`.
-template <typename Lister>
-struct ListPlaces {
-  Lister lister;
-  int64_t first, n;
-  bool puts;
-  int64_t* count;
-
-  template <typename Team>
-  MSHADOW_XINLINE void operator()(Team& team) const {
-    const int64_t total = team.Enumerate(
-        n, [&](int64_t i) { return lister.Wanted(first + i); },
-        [&](int64_t i, bool wanted, int64_t j) {
-          if (wanted && puts) lister.Put(first + i, j);
-        });
-    team.Once([&] { *count = total; });
-  }
-};
-
+/// The filter of a checkpoint's entries.
 template <typename Key, typename DType>
-struct EntryLister {
+struct ToSave {
   Baseline<Key, DType> table;
   bool only_changed;
-  Listing<Key> out{};
-  uint64_t* last_steps = nullptr;
 
-  MSHADOW_XINLINE bool Wanted(int64_t row) const {
-    return only_changed ? table.Changed(row) : table.Live(row);
-  }
-  MSHADOW_XINLINE void Put(int64_t row, int64_t j) const {
-    out.Put(j, table.ledger, row);
-    if (last_steps != nullptr) last_steps[j] = table.ledger.touched[row];
+  MSHADOW_XINLINE bool operator()(const Ledger<Key>& /*ledger*/, int64_t row,
+                                  uint64_t /*step*/) const {
+    return !only_changed || table.Changed(row);
   }
 };
 
@@ -47,6 +24,7 @@ struct ErasedLister {
   Baseline<Key, DType> table;
   Key* keys = nullptr;
 
+  MSHADOW_XINLINE int64_t places() const { return table.words.rows; }
   MSHADOW_XINLINE bool Wanted(int64_t row) const { return table.Erased(row); }
   MSHADOW_XINLINE void Put(int64_t row, int64_t j) const { keys[j] = table.OldKey(row); }
 };
@@ -57,6 +35,7 @@ struct WaitingLister {
   Key* keys = nullptr;
   uint32_t *counts = nullptr, *steps = nullptr;
 
+  MSHADOW_XINLINE int64_t places() const { return list.places(); }
   MSHADOW_XINLINE bool Wanted(int64_t place) const { return list.At(place).count > 0; }
   MSHADOW_XINLINE void Put(int64_t place, int64_t j) const {
     keys[j] = list.At(place).key;
@@ -68,6 +47,8 @@ struct WaitingLister {
 /// Its caller holds a Turn. An increment's calls follow FindStale.
 template <typename Device, typename Key, typename DType>
 class Extractor {
+  using EntryLister = RowLister<Key, ToSave<Key, DType>>;
+
  public:
   Extractor(Call<Device>& call, const TableEngine<Device, Key, DType>& engine)
       : call_(call),
@@ -77,7 +58,7 @@ class Extractor {
         count_(call.template Scratch<int64_t>(1)) {}
 
   int64_t CountEntries(bool only_changed) {
-    return List(EntryLister<Key, DType>{table_, only_changed}, 0, rows_, false);
+    return List(EntryLister{table_.ledger, {table_, only_changed}}, 0, rows_, false);
   }
   int64_t CountErased() { return List(ErasedLister<Key, DType>{table_}, 0, rows_, false); }
   int64_t CountWaiting() { return List(WaitingLister<Key>{waiting_}, 0, waiting_.places(), false); }
@@ -87,9 +68,9 @@ class Extractor {
       const ScratchScope::Frame frame(call_);
       const Listing<Key> out{call_.template Scratch<int32_t>(chunk.count), chunk.As<Key>(kKeys),
                              chunk.As<uint64_t>(kScores), count_};
-      const int64_t listed =
-          List(EntryLister<Key, DType>{table_, only_changed, out, chunk.As<uint64_t>(kLastSteps)},
-               first, chunk.count, true);
+      const int64_t listed = List(
+          EntryLister{table_.ledger, {table_, only_changed}, out, chunk.As<uint64_t>(kLastSteps)},
+          first, chunk.count, true);
       const auto copy = [&](const auto& rows, auto* to) {
         if (to != nullptr && rows.cols > 0)
           CopyListed(call_, out, rows, {to, listed, rows.cols, rows.cols});
@@ -118,7 +99,7 @@ class Extractor {
  private:
   template <typename Lister>
   int64_t List(const Lister& lister, int64_t first, int64_t n, bool puts) {
-    RunTeam(call_, n, ListPlaces<Lister>{lister, first, n, puts, count_});
+    RunTeam(call_, n, ListPlaces<Lister>{lister, first, n, count_, puts});
     return Await(call_, count_);
   }
 

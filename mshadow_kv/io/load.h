@@ -108,10 +108,10 @@ namespace kv {
 template <typename Device, typename Key, typename DType>
 CheckpointInfo Load(HashTable<Device, Key, DType>& table, const std::string& path,
                     const LoadOptions& options = {}) {
-  auto call = GateOf(table).Write("kv::Load");
+  auto call = detail::Insides::Gate(table).Write("kv::Load");
   const detail::io::InputFile file(call.name(), path);
   const detail::io::Header header(file);
-  detail::io::LoadTable(call, EngineOf(table), header, options);
+  detail::io::LoadTable(call, detail::Insides::Engine(table), header, options);
   return header.info();
 }
 

@@ -153,14 +153,15 @@ namespace kv {
 template <typename Device, typename Key, typename DType>
 void ImportRaw(HashTable<Device, Key, DType>& table, const std::vector<RawFiles>& files,
                const Shard& shard = {}) {
-  auto call = GateOf(table).Write("kv::ImportRaw");
+  auto call = detail::Insides::Gate(table).Write("kv::ImportRaw");
   detail::RequireWithin(call, "the shard", shard.index, 0, shard.count - 1);
   std::list<detail::io::RawInput<Key, DType>> shards;
   int64_t longest = 0;
   for (const RawFiles& paths : files)
     longest = std::max(longest, shards.emplace_back(call.name(), paths, table.options().dim).count);
   if (longest > 0)
-    detail::io::RawImporter<Device, Key, DType>(call, EngineOf(table), shards, longest)
+    detail::io::RawImporter<Device, Key, DType>(call, detail::Insides::Engine(table), shards,
+                                                longest)
         .Import(shard);
 }
 
@@ -176,7 +177,7 @@ void ImportRaw(HashTable<Device, Key, DType>& table, const RawFiles& files,
 /// \throws Error, naming the file and the cause.
 template <typename Device, typename Key, typename DType>
 void ExportRaw(const HashTable<Device, Key, DType>& table, const RawFiles& files) {
-  auto call = GateOf(table).Read("kv::ExportRaw");
+  auto call = detail::Insides::Gate(table).Read("kv::ExportRaw");
   const auto same = [](const std::string& a, const std::string& b) {
     return detail::io::OutputFile::Resolve(a) == detail::io::OutputFile::Resolve(b);
   };
@@ -185,7 +186,7 @@ void ExportRaw(const HashTable<Device, Key, DType>& table, const RawFiles& files
                "the files need different paths");
   detail::io::RawShard<detail::io::OutputFile, Key, DType> out(call.name(), files,
                                                                table.options().dim);
-  detail::io::Extractor<Device, Key, DType> extractor(call, EngineOf(table));
+  detail::io::Extractor<Device, Key, DType> extractor(call, detail::Insides::Engine(table));
   extractor.WriteEntries(out.fields, extractor.CountEntries(false), false);
   std::vector<detail::io::OutputFile*> all = {&out.keys, &out.values};
   if (out.scores) all.push_back(&*out.scores);

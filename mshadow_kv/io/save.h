@@ -23,8 +23,8 @@ inline void RequireNoAncestor(const File& file, const Lineage& lineage) {
 template <typename Device, typename Key, typename DType>
 void SaveTable(const char* name, const kv::HashTable<Device, Key, DType>& table,
                const std::string& path, const kv::Notes& notes, bool increment) {
-  auto call = GateOf(table).Read(name);
-  auto& engine = EngineOf(table);
+  auto call = Insides::Gate(table).Read(name);
+  auto& engine = Insides::Engine(table);
   const std::lock_guard lock(engine.lineage_mutex);
   const Census<Key> census = Await(call, &engine.header()->census);
   call.Require(!increment || table.options().incremental, "it needs TableOptions::incremental");

@@ -103,11 +103,11 @@ namespace kv {
 /// \throws Error if its shapes are wrong.
 template <typename Device, typename Key, typename DType, typename Room>
 Snapshot<Key, DType> TakeSnapshot(const HashTable<Device, Key, DType>& table, const Room& room) {
-  auto call = GateOf(table).Read("kv::TakeSnapshot");
-  detail::io::Extractor<Device, Key, DType> extractor(call, EngineOf(table));
+  auto call = detail::Insides::Gate(table).Read("kv::TakeSnapshot");
+  detail::io::Extractor<Device, Key, DType> extractor(call, detail::Insides::Engine(table));
   const int64_t n = extractor.CountEntries(false), waiting = extractor.CountWaiting();
   Snapshot<Key, DType> snapshot = room(n, waiting);
-  snapshot.step = detail::Await(call, &EngineOf(table).header()->census).step;
+  snapshot.step = detail::Await(call, &detail::Insides::Engine(table).header()->census).step;
   snapshot.eviction = table.options().eviction;
 
   const detail::Call<cpu> host(call.name(), nullptr);
@@ -127,9 +127,9 @@ Snapshot<Key, DType> TakeSnapshot(const HashTable<Device, Key, DType>& table, co
 template <typename Device, typename Key, typename DType>
 void Restore(HashTable<Device, Key, DType>& table, const Snapshot<Key, DType>& snapshot,
              const LoadOptions& options = {}) {
-  auto call = GateOf(table).Write("kv::Restore");
-  detail::io::LoadTable(call, EngineOf(table), detail::io::SnapshotColumns(call.name(), snapshot),
-                        options);
+  auto call = detail::Insides::Gate(table).Write("kv::Restore");
+  detail::io::LoadTable(call, detail::Insides::Engine(table),
+                        detail::io::SnapshotColumns(call.name(), snapshot), options);
 }
 
 }  // namespace kv

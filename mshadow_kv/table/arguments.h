@@ -35,8 +35,8 @@ void RequireRowEach(const Call<Device>& call, const char* name, const Tensor<Dev
 
 /// Checks the input of a reduction.
 template <typename Device, typename Key, typename Value>
-void RequirePairs(const Call<Device>& call, const Tensor<Device, 1, Key>& keys,
-                  const Tensor<Device, 1, Value>& values) {
+void RequireReducible(const Call<Device>& call, const Tensor<Device, 1, Key>& keys,
+                      const Tensor<Device, 1, Value>& values) {
   RequireTensors(call, keys);
   RequireShape(call, "values", values, keys.shape_);
   RequireBatch(call, keys.size(0));

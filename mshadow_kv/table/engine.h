@@ -5,12 +5,15 @@
 #include <mutex>
 
 #include "../embedding/gather.h"
+#include "../embedding/scatter.h"
 #include "entries.h"
 #include "erase.h"
 #include "evict.h"
+#include "in_order.h"
+#include "list_places.h"
 #include "lookup.h"
+#include "rebalance.h"
 #include "store.h"
-#include "tier.h"
 
 namespace mshadow::detail {
 
@@ -115,7 +118,8 @@ class TableEngine : public TableStore<Device, Key, DType> {
     RequireWithin(call, "the first row", first, 0, kHighest<int64_t>);
     RequireShape(call, "the entries' count", page.count, Shape1(1));
     const Listing<Key> listing = ListingFor(call, page, n, options());
-    RunTeam(call, n, ListRows<Key, Filter>{ledger(), first, n, filter, listing});
+    using Lister = RowLister<Key, Filter>;
+    RunTeam(call, n, ListPlaces<Lister>{{ledger(), filter, listing}, first, n, listing.count});
     CopyListed(call, listing, values(), PlanOf(page.values));
     CopyListed(call, listing, state(), PlanOf(page.state));
   }

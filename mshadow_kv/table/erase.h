@@ -1,8 +1,8 @@
 /// \file
-/// The programs that remove keys, and that list them.
+/// The programs that remove keys.
 #pragma once
 
-#include "ledger.h"
+#include "filters.h"
 
 namespace mshadow::detail {
 
@@ -37,27 +37,6 @@ struct EraseKeys {
   }
 };
 
-/// A *filter* says whether a live row is wanted. This one asks a user's predicate.
-template <typename Predicate>
-struct ByKeyAndScore {
-  Predicate predicate;
-
-  template <typename Key>
-  MSHADOW_XINLINE bool operator()(const Ledger<Key>& ledger, int64_t row, uint64_t /*step*/) const {
-    return predicate(ledger.keys[row], ledger.scores[row]);
-  }
-};
-
-/// The rows that none of the last `steps` steps touched.
-struct Idle {
-  uint64_t steps;
-
-  template <typename Key>
-  MSHADOW_XINLINE bool operator()(const Ledger<Key>& ledger, int64_t row, uint64_t step) const {
-    return step - ledger.touched[row] >= steps;
-  }
-};
-
 template <typename Key, typename Filter>
 struct EraseRows {
   Ledger<Key> ledger;
@@ -87,27 +66,6 @@ struct EraseAll {
     census.index.Clear(team);
     census.extent = census.holes = census.candidates = 0;
     ledger.Commit(team, census);
-  }
-};
-
-/// Lists the wanted rows among `n` from `first`.
-template <typename Key, typename Filter>
-struct ListRows {
-  Ledger<Key> ledger;
-  int64_t first, n;
-  Filter filter;
-  Listing<Key> listing;
-
-  template <typename Team>
-  MSHADOW_XINLINE void operator()(Team& team) const {
-    const Census<Key> census = ledger.header->census;
-    const int64_t count = team.template Enumerate<kScansInFlight>(
-        Min(n, census.extent - first),
-        [&](int64_t i) { return ledger.Live(first + i) && filter(ledger, first + i, census.step); },
-        [&](int64_t i, bool wanted, int64_t j) {
-          if (wanted) listing.Put(j, ledger, first + i);
-        });
-    team.Once([&] { *listing.count = count; });
   }
 };
 

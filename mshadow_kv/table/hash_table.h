@@ -7,6 +7,7 @@
 #include "../embedding/sinks.h"
 #include "../exec/turnstile.h"
 #include "engine.h"
+#include "insides.h"
 #include "view.h"
 
 namespace mshadow::kv {
@@ -258,8 +259,7 @@ class HashTable {
   const TableOptions& options() const { return engine_->options(); }
 
  private:
-  friend const detail::Gate<Device>& GateOf(const HashTable& table) { return table.gate_; }
-  friend Engine& EngineOf(const HashTable& table) { return *table.engine_; }
+  friend struct detail::Insides;
 
   HashTable(const detail::Call<Device>& call, const TableOptions& options, Stream<Device>* stream)
       : gate_(call, stream), engine_(std::make_unique<Engine>(call, options)) {}

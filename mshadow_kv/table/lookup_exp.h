@@ -11,7 +11,7 @@ template <typename Device, typename Key, typename DType, typename Keys>
 class LookupNode : public Node<LookupNode<Device, Key, DType, Keys>, DType, 2, Device::kDevMask> {
  public:
   LookupNode(const kv::HashTable<Device, Key, DType>& table, const Keys& keys, index_t n)
-      : turnstile_(GateOf(table).turnstile()),
+      : turnstile_(Insides::Gate(table).turnstile()),
         values_(PlanOf(table.values())),
         view_(table.view()),
         keys_(keys) {

@@ -52,7 +52,7 @@ void ReduceByKey(const Tensor<Device, 1, Key>& keys, const Tensor<Device, 1, Val
   using Program = detail::ReduceLeftovers<Reducer, Key, Value>;
   detail::Call<Device> call("kv::ReduceByKey", keys.stream_);
   const int64_t n = keys.size(0);
-  detail::RequirePairs(call, keys, values);
+  detail::RequireReducible(call, keys, values);
   const auto results = detail::Results<Key, Value>::Checked(call, keys_out, values_out, count);
   const auto require_apart = [&](const auto& input) {
     detail::RequireApart(call, "keys_out and an input", keys_out, input);

@@ -146,7 +146,7 @@ class ReductionMap {
   void Insert(const Keys& keys, const Values& values) {
     auto call = gate_.Write("ReductionMap::Insert", keys.stream_);
     const int64_t n = keys.size(0);
-    detail::RequirePairs(call, keys, values);
+    detail::RequireReducible(call, keys, values);
     const auto rest = detail::Combine<Reducer>(call, keys.dptr_, values.dptr_, n, {});
     detail::RunTeam(call, n,
                     typename Programs::Insert{map_, header(), rest, expected_, call.faults()});

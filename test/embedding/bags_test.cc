@@ -14,7 +14,7 @@ TYPED_TEST(BagsOf, ForwardAndBackwardAgreeWithALoop) {
   for (int trial = 0; trial < 32; ++trial) {
     const bool fixed = (trial & 1) != 0, mean = (trial & 2) != 0, weighted = (trial & 4) != 0,
                padded = (trial & 8) != 0;
-    const index_t dim = trial < 16 ? 8 * this->Uniform(1, 20) : this->Uniform(1, 70);
+    const index_t dim = trial < 16 ? 4 * this->Uniform(1, 40) : this->Uniform(1, 70);
     const index_t count = this->Uniform(0, 40), length = this->Uniform(1, 70);
     std::vector<int64_t> offsets = {fixed ? 0 : this->Uniform(0, 3)};
     for (index_t b = 0; b < count; ++b) {

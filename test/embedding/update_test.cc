@@ -77,7 +77,7 @@ TYPED_TEST(UpdateOf, AgreesWithDoublePrecision) {
   using Rule = typename TypeParam::first_type;
   using T = typename TypeParam::second_type;
   constexpr index_t kRows = 200, kIds = 300;
-  for (const index_t dim : {1, 8, 19, 160}) {
+  for (const index_t dim : {1, 8, 19, 100, 160}) {
     const Layout layout = kLayouts[this->Uniform(0, dim == 160 ? 1 : 2)];
     const auto start = this->template Reals<T>(kRows * dim);
     const auto weights = this->Make(Shape2(kRows, dim), start, layout);

@@ -92,7 +92,7 @@ TYPED_TEST_SUITE(Reduction, Cases);
 
 TYPED_TEST(Reduction, AgreesWithAMapAtAnyMultiplicity) {
   for (const int64_t n : {0, 1, 33, 5000, 70001}) {
-    for (const int64_t distinct : {1, 6, 300, 100000}) this->ExpectBothWays(n, distinct);
+    for (const int64_t distinct : {1, 6, 300, 9000, 100000}) this->ExpectBothWays(n, distinct);
   }
   this->ExpectBothWays(70001, 100000, 2);
 }

@@ -11,7 +11,7 @@
 
 #include "../../blas.h"
 #include "../../embedding/add_take_grad.h"
-#include "../../embedding/gather.h"
+#include "../../embedding/scatter.h"
 #include "../../random.h"
 #include "../../sort/sort_by_key.h"
 #include "../../sort/vectorized_sort.h"

@@ -1,0 +1,30 @@
+/// \file
+/// Which live rows a call erases or hands out.
+#pragma once
+
+#include "ledger.h"
+
+namespace mshadow::detail {
+
+/// A *filter* says whether a live row is wanted. This one asks a user's predicate.
+template <typename Predicate>
+struct ByKeyAndScore {
+  Predicate predicate;
+
+  template <typename Key>
+  MSHADOW_XINLINE bool operator()(const Ledger<Key>& ledger, int64_t row, uint64_t /*step*/) const {
+    return predicate(ledger.keys[row], ledger.scores[row]);
+  }
+};
+
+/// The rows that none of the last `steps` steps touched.
+struct Idle {
+  uint64_t steps;
+
+  template <typename Key>
+  MSHADOW_XINLINE bool operator()(const Ledger<Key>& ledger, int64_t row, uint64_t step) const {
+    return step - ledger.touched[row] >= steps;
+  }
+};
+
+}  // namespace mshadow::detail
