@@ -23,7 +23,7 @@ COMPILE_cpu = $(CXX) $(MSHADOW_CXXFLAGS) $(EIGEN_FLAGS) $(CXXFLAGS) $(WARNINGS)
 # longer than it saves.
 COMPILE_asan = $(COMPILE_cpu) -O0 $(SANITIZERS) -UMSHADOW_USE_CBLAS
 COMPILE_tsan = $(COMPILE_cpu) -O1 -g1 -fsanitize=thread
-STRICT_NVCCFLAGS = $(CUDAFLAGS) -Werror=all-warnings $(addprefix -Xcompiler=,$(CXXFLAGS) $(WARNINGS))
+STRICT_NVCCFLAGS = -Werror=all-warnings $(addprefix -Xcompiler=,$(CXXFLAGS) $(WARNINGS)) $(CUDAFLAGS)
 COMPILE_gpu = $(NVCC) $(MSHADOW_NVCCFLAGS) -x cu $(STRICT_NVCCFLAGS)
 COMPILE_fuzz = clang++ -std=c++17 -I. -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link
 LINK_cpu = $(CXX) $^ $(MSHADOW_LDFLAGS)
@@ -42,7 +42,7 @@ TUTORIALS := basics operator expression tables manual
 ARCHITECTURES ?= 75 120
 PROGRAMS := recommender convnet $(TUTORIALS)
 
-.PHONY: help setup setup-dev run start convnet $(TUTORIALS) test test-clients test-sanitize test-python test-torch torch fuzz bench bench-torch lint format doc clean announce
+.PHONY: help setup setup-dev run start convnet $(TUTORIALS) test test-clients test-sanitize test-python test-torch torch fuzz bench bench-torch bench-page lint format doc clean announce
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  \1\t\2/p' Makefile | expand -t 18
@@ -116,6 +116,9 @@ bench: announce ## Time ours beside the peers: make bench [ARGS=--benchmark_filt
 
 bench-torch: torch ## Time a training step from Python, on a GPU
 	PYTHONPATH=$(BUILD)/site $(PYTHON) test/bench/torch_step.py $(BUILD)/bench_torch.json
+
+bench-page: ## Rewrite the figures and charts of doc/benchmarks.md from the last `make bench`
+	$(PYTHON) test/bench/publish.py $(BUILD)/bench.json
 
 lint: ## Check format, clang-tidy, ruff and mypy
 	$(DEV_TOOLS)/clang-format --dry-run --Werror $(SOURCES)

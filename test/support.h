@@ -153,8 +153,11 @@ std::vector<T> Iota(int64_t n) {
 // Cases too large for a sanitizer, or for a small machine, run where this is set.
 inline bool RunLargeCases() { return std::getenv("MSHADOW_TEST_LARGE") != nullptr; }
 
-// `n` rounds of a loop, or a tenth of them under a tool as slow as racecheck.
-inline int Rounds(int n) { return std::getenv("MSHADOW_TEST_BRIEF") != nullptr ? n / 10 + 1 : n; }
+// Set under a tool as slow as racecheck.
+inline bool RunBriefly() { return std::getenv("MSHADOW_TEST_BRIEF") != nullptr; }
+
+// `n` rounds of a loop, or then a tenth of them.
+inline int Rounds(int n) { return RunBriefly() ? n / 10 + 1 : n; }
 
 class DeviceTest : public testing::Test {
  protected:

@@ -1,4 +1,4 @@
-"""Prints the benchmarks' JSON as a table, with PyTorch timed on the same rows if it has a GPU."""
+"""Adds PyTorch's times to the benchmarks' JSON, if it has a GPU, and prints that as a table."""
 
 import importlib.util
 import json
@@ -7,18 +7,8 @@ from pathlib import Path
 from typing import Any
 
 OWN_COLUMNS = ("ours", "must", "goal")
-PEER_COLUMNS = (
-    "CUB",
-    "Thrust",
-    "PyTorch",
-    "stable_sort",
-    "absl",
-    "Eigen",
-    "OpenBLAS",
-    "plain",
-    "all_cores",
-    "bytes_a_key",
-)
+PEERS = ("CUB", "Thrust", "PyTorch", "stable_sort", "absl", "Eigen", "OpenBLAS", "plain")
+OTHER_COLUMNS = (*PEERS, "all_cores", "bytes_a_key")
 
 
 def torch_time(name: str) -> float | None:
@@ -33,15 +23,20 @@ def cells(row: dict[str, Any]) -> list[str]:
     name = row["name"].split("/iterations")[0]
     if row.get("error_occurred"):
         return [name, row["error_message"], "", "", "", ""]
-    times = {**row, "ours": row["real_time"], "PyTorch": torch_time(name)}
+    times = {**row, "ours": row["real_time"]}
     own = [f"{times[column]:.1f}" if column in times else "" for column in OWN_COLUMNS]
-    peers = [f"{peer} {times[peer]:.1f}" for peer in PEER_COLUMNS if times.get(peer)]
+    peers = [f"{peer} {times[peer]:.1f}" for peer in OTHER_COLUMNS if times.get(peer)]
     missed = times["ours"] > times.get("must", float("inf"))
     return [name, *own, "MISSED" if missed else "", ", ".join(peers)]
 
 
 def main() -> int:
-    rows = json.loads(Path(sys.argv[1]).read_text())["benchmarks"]
+    path = Path(sys.argv[1])
+    results = json.loads(path.read_text())
+    rows = results["benchmarks"]
+    for row in rows:
+        row["PyTorch"] = torch_time(row["name"].split("/iterations")[0])
+    path.write_text(json.dumps(results, indent=1))
     table = [["microseconds", *OWN_COLUMNS, "", "beside it"], *map(cells, rows)]
     width = max(len(line[0]) for line in table)
     for name, *numbers, peers in table:

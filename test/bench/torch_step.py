@@ -62,14 +62,18 @@ def measure(n: int, dim: int) -> dict[str, float]:
     plain, (by_hand,) = ours(ids, grad), embedding("step", "zipf", n, dim)
     for work in (plain, by_hand):
         back_to_back_microseconds(work)  # Python and the host's caches warm up too.
+    with torch.autograd.set_multithreading_enabled(False):
+        one_thread = median_microseconds(plain), back_to_back_microseconds(plain)
     return {
-        "ours": median_microseconds(plain),
-        "in_backward": median_microseconds(ours(ids, grad, in_backward=True)),
+        "eager": median_microseconds(plain),
+        "one_thread": one_thread[0],
         "graph": graphed_microseconds(ours(ids, grad)),
+        "in_backward": median_microseconds(ours(ids, grad, in_backward=True)),
         "sparse": median_microseconds(theirs(ids, grad, sparse=True)),
         "dense": median_microseconds(theirs(ids, grad, sparse=False)),
         "by_hand": median_microseconds(by_hand),
-        "ours_in_a_loop": back_to_back_microseconds(plain),
+        "eager_in_a_loop": back_to_back_microseconds(plain),
+        "one_thread_in_a_loop": one_thread[1],
         "by_hand_in_a_loop": back_to_back_microseconds(by_hand),
     }
 
@@ -78,12 +82,10 @@ def main() -> None:
     rows = {}
     for n, dim in SHAPES:
         times = rows[f"{n}/{dim}"] = measure(n, dim)
-        gain = min(times["sparse"], times["dense"], times["by_hand"]) / times["ours"]
-        must = 3 if n > 65536 else 1.5
-        verdict = f"{gain:.2f} times as fast, must {must}{'' if gain >= must else ' MISSED'}"
-        print(
-            f"{n} ids, dim {dim}: {verdict};", ", ".join(f"{k} {v:.0f}" for k, v in times.items())
-        )
+        must = min(times["sparse"], times["dense"], times["by_hand"]) / (3 if n > 65536 else 1.5)
+        missed = [way for way in ("eager", "one_thread", "graph") if times[way] > must]
+        figures = ", ".join(f"{way} {time:.0f}" for way, time in times.items())
+        print(f"{n} ids, dim {dim}: must {must:.0f}, {figures}", *(f"MISSED {w}" for w in missed))
     Path(sys.argv[1]).write_text(json.dumps(rows, indent=1))
 
 

@@ -27,7 +27,7 @@ class Manual(unittest.TestCase):
     def test_code_is_quoted_from_programs(self):
         for page in PAGES:
             for language, code in re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL):
-                if language == "sh":
+                if language in ("sh", "text"):
                     continue
                 files = [file for pattern in SOURCES[language] for file in ROOT.glob(pattern)]
                 with self.subTest(page=page.name, code=code):

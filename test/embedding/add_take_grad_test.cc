@@ -31,6 +31,8 @@ TYPED_TEST(AddTakeGradOf, GivesTheBitsOfTheDocumentedOrder) {
                src = this->template Reals<T>(c.n * c.cols);
     const auto expected = Bits(AddedById(old, ids, src, c.cols));
     for (const Layout layout : kLayouts) {
+      // initcheck takes minutes over a copy of this many padded rows.
+      if (RunBriefly() && layout != Layout::kContiguous && c.n + c.rows > 10000) continue;
       const auto dst = this->Make(Shape2(c.rows, c.cols), old, layout);
       AddTakeGrad(dst, this->Make(ids, layout), this->Make(Shape2(c.n, c.cols), src, layout));
       EXPECT_EQ(Bits(this->Read(dst)), expected) << c.n << " ids, " << c.cols << " columns";

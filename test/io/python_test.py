@@ -16,7 +16,8 @@ FIXTURE = Path(__file__).with_name("version1.safetensors")
 
 class Checkpoints(unittest.TestCase):
     def test_the_tensors_are_the_table(self):
-        tensors = load_file(FIXTURE)
+        path = FIXTURE
+        tensors = load_file(path)
         rows = dict(zip(tensors["keys"].tolist(), tensors["values"].tolist(), strict=True))
         self.assertEqual(rows, {-1: [1, 2], 7: [3, 4]})
         self.assertEqual(tensors["waiting_keys"].tolist(), [9])

@@ -169,6 +169,6 @@ def test_a_whole_step_in_a_cuda_graph(gpu, in_backward):
 def test_a_graph_of_the_module_alone_is_refused(gpu):
     model = Model(gpu, max_size=100)
     optimizer = kv.optim.SGD(model)
-    graphed = torch.cuda.make_graphed_callables(model, (batch(gpu, 0),))
+    graphed = torch.cuda.make_graphed_callables(model, (batch(gpu, 0),), allow_unused_input=True)
     with pytest.raises(RuntimeError, match="make_graphed_callables"):
         train(graphed, optimizer, range(1))

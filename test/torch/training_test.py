@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 import torch
 from twins import DIM, ROWS, all_ids, assert_same_rows, contents, raw, skewed, twins
@@ -141,6 +143,15 @@ def test_eval_changes_nothing(device, kind):
 def test_a_frozen_module_gets_no_gradient(device):
     ours, _ = twins(device)
     assert not ours.requires_grad_(False)(all_ids(device)).requires_grad
+
+
+def test_a_table_goes_with_its_module(device):
+    ours, _ = twins(device)
+    optimizer, storage = kv.optim.SGD(ours, in_backward=True), weakref.ref(ours.table._storage)
+    ours(all_ids(device)).sum().backward()
+    del ours
+    assert storage() is None
+    optimizer.step()
 
 
 def test_misuse_is_refused(device):

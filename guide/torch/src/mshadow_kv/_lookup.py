@@ -26,7 +26,7 @@ class Trainee:
 
     def __init__(self, storage: Storage, anchor: Tensor) -> None:
         self.storage, self.pending = storage, Pending()
-        self.update_now: Callable[[Gradient], None] | None = None
+        self.update_now: Callable[[Trainee, Gradient], None] | None = None
         self.handle = next(self._handles)
         self._all[self.handle] = self
         self._pooled_steps = 0
@@ -64,7 +64,7 @@ class Trainee:
 
     def receive(self, gradient: Gradient, borrow: bool) -> None:
         if self.update_now is not None:
-            self.update_now(gradient)
+            self.update_now(self, gradient)
         else:
             self.pending.add(self.anchor, gradient, borrow)
 

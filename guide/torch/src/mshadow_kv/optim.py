@@ -22,6 +22,7 @@ __all__ = ["SGD", "Adagrad", "Adam", "Ftrl", "RowWiseAdagrad"]
 
 _Params = nn.Module | Iterable[Tensor] | Iterable[dict[str, Any]]
 _Rate = float | Tensor
+_Work = list[tuple[int, Trainee, Gradient]]
 
 
 class _Optimizer(torch.optim.Optimizer):
@@ -29,6 +30,7 @@ class _Optimizer(torch.optim.Optimizer):
     _states: ClassVar[int] = 0
     _row_wise: ClassVar[bool] = False
     _counts_steps: ClassVar[bool] = False
+    _in_backward = False
     # So that GradScaler leaves the gradients, which it cannot see, for step() to unscale.
     _step_supports_amp_scaling = True
 
@@ -38,7 +40,6 @@ class _Optimizer(torch.optim.Optimizer):
                 raise ValueError(f"{name} must be at least 0, not {value}")
         if isinstance(params, nn.Module):
             params = [p for p in params.parameters() if Trainee.of(p) is not None]
-        self._trainees: dict[Tensor, Trainee] = {}
         self._in_backward = in_backward
         super().__init__(params, defaults)
 
@@ -52,41 +53,46 @@ class _Optimizer(torch.optim.Optimizer):
                     "params must all be of dynamic embeddings: pass the model itself, and give its "
                     "other parameters to an optimizer of torch.optim"
                 )
-            self._trainees[anchor] = trainee
             self._prepare(trainee)
-            update = partial(self._update, len(self.param_groups) - 1, anchor)
+            update = partial(self._update, len(self.param_groups) - 1)
             trainee.update_now = update if self._in_backward else None
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for anchor, trainee in self._trainees.items():
-            anchor.grad = None
+        for _, trainee in self._trainees():
+            trainee.anchor.grad = None
             trainee.pending.clear()
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Applies the gradients since `zero_grad()`, and returns what `closure` does."""
         loss = None if closure is None else torch.enable_grad()(closure)()
         work = [
-            (index, anchor, gradient)
-            for index, group in enumerate([] if self._in_backward else self.param_groups)
-            for anchor in group["params"]
-            if (gradient := self._trainees[anchor].pending.use(anchor)) is not None
+            (index, trainee, gradient)
+            for index, trainee in ([] if self._in_backward else self._trainees())
+            if (gradient := trainee.pending.use(trainee.anchor)) is not None
         ]
         if hasattr(self, "found_inf"):
             work = self._unscaled(work)
-        for index, anchor, gradient in work:
-            self._update(index, anchor, gradient)
+        for index, trainee, gradient in work:
+            self._update(index, trainee, gradient)
         return loss
 
-    def _unscaled(
-        self, work: list[tuple[int, Tensor, Gradient]]
-    ) -> list[tuple[int, Tensor, Gradient]]:
+    def _trainees(self) -> list[tuple[int, Trainee]]:
+        """With their groups' numbers. They are not kept, so that a table goes with its module."""
+        return [
+            (index, trainee)
+            for index, group in enumerate(self.param_groups)
+            for anchor in group["params"]
+            if (trainee := Trainee.of(anchor)) is not None
+        ]
+
+    def _unscaled(self, work: _Work) -> _Work:
         scale = getattr(self, "grad_scale", None)
         if scale is None or self._in_backward:
             raise RuntimeError(
                 "GradScaler needs scaler.step() of this optimizer, with no unscale_() of it before "
                 "and no in_backward"
             )
-        work = [(i, a, g._replace(grad=g.grad / scale.to(g.grad.device))) for i, a, g in work]
+        work = [(i, t, g._replace(grad=g.grad / scale.to(g.grad.device))) for i, t, g in work]
         return work if all(g.grad.isfinite().all() for _, _, g in work) else []
 
     def _prepare(self, trainee: Trainee) -> Tensor | None:
@@ -101,8 +107,8 @@ class _Optimizer(torch.optim.Optimizer):
         state["step"] = step
         return step
 
-    def _update(self, index: int, anchor: Tensor, gradient: Gradient) -> None:
-        group, trainee = self.param_groups[index], self._trainees[anchor]
+    def _update(self, index: int, trainee: Trainee, gradient: Gradient) -> None:
+        group = self.param_groups[index]
         step, rate = self._prepare(trainee), group["lr"]
         keys, grad, bags = gradient
         getattr(trainee.storage.native, self._rule)(
