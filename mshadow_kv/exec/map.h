@@ -21,6 +21,9 @@ template <int n, typename Body>
 MSHADOW_FORCE_INLINE void MapSpan(const Body& body, int64_t y, int64_t x, int64_t stop,
                                   bool packed) {
   if (packed) {
+#ifndef __CUDACC__
+#pragma GCC unroll 2  // 7% faster on operands in the L2 cache.
+#endif
     for (; x + n <= stop; x += n) body.Store(y, x, body.template Load<n>(y, x));
   }
   for (; x < stop; ++x) body.Store(y, x, body.template Load<1>(y, x));
