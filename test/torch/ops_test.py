@@ -2,7 +2,6 @@ import math
 
 import pytest
 import torch
-from twins import wait
 
 import mshadow_kv as kv
 
@@ -99,6 +98,8 @@ def test_a_mistake_names_its_argument(device):
         kv.add_take_grad(dst.T, index, src)
     with pytest.raises(ValueError, match="keys is written in place, which autograd"):
         kv.sort_by_key(src[0].clone().requires_grad_() * 2, torch.arange(3, device=device))
+    with pytest.raises(TypeError, match="values must be numbers of 4 or 8 bytes"):
+        kv.sort_by_key(index, index.half())
     with pytest.raises(ValueError, match="reduce must be"):
         kv.reduce_by_key(index, index, "mean")
 
@@ -114,7 +115,7 @@ def test_an_id_out_of_range_is_raised_by_then(device):
         kv.add_take_grad(dst, torch.tensor([9, -1, 2], device=device), dst.new_ones(3, 1))
         dst.tolist()
         kv.argsort(dst)
-    wait(device)
+    kv.synchronize(device)
     assert dst.flatten().tolist() == [0, 0, 1, 0]
 
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from twins import contents, raw, wait
+from twins import contents, raw
 
 import mshadow_kv as kv
 
@@ -55,7 +55,7 @@ def test_limits_eviction_and_admission(device):
     assert held(scored) == []
     with pytest.raises(kv.Error, match="full at 2 keys"):
         held(table(max_size=2), [1, 2, 3])
-        wait(device)
+        kv.synchronize(device)
 
 
 def test_mistakes_are_named(device):
@@ -72,6 +72,10 @@ def test_mistakes_are_named(device):
         kv.HashTable(2, device=device, max_size=1.5)
     with pytest.raises(ValueError, match="eviction must be"):
         kv.HashTable(2, device=device, eviction="fifo")
+    with pytest.raises(ValueError, match="device must be the CPU or"):
+        table.to("meta")
+    with pytest.raises(TypeError, match="notes must map texts"):
+        table.save("unwritten", {"epoch": 3})
     with pytest.raises(kv.Error, match="dim 0 is not within"):
         kv.HashTable(0, device=device)
 

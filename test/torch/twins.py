@@ -53,8 +53,3 @@ def assert_same_table(a, b, tolerance):
     """Scores aside, as each shard counts its own steps."""
     sides = [{key: entry[:2] for key, entry in contents(table).items()} for table in (a, b)]
     torch.testing.assert_close(*sides, rtol=tolerance, atol=tolerance)
-
-
-def wait(device):
-    if device.type == "cuda":
-        mshadow_kv.synchronize(device)

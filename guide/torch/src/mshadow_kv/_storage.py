@@ -44,6 +44,10 @@ class Storage:
     Whatever fails leaves the old one in place."""
 
     def __init__(self, like: Tensor, dim: int, options: TableOptions) -> None:
+        if not isinstance(dim, int):
+            raise TypeError(f"dim must be an int, not {dim!r}")
+        if not (like.is_cpu or like.is_cuda):
+            raise ValueError(f"device must be the CPU or a CUDA device, not {like.device}")
         self.like, self.dim, self.options = like, dim, options
         self.state = State()
         self.native = _native.Table(like, dim, 0, options)
@@ -99,6 +103,8 @@ class Storage:
         self.native.reserve(capacity)
 
     def save(self, path: Path, notes: Mapping[str, str], increment: bool) -> None:
+        if not all(isinstance(text, str) for note in notes.items() for text in note):
+            raise TypeError(f"notes must map texts to texts, not {notes!r}")
         self.native.save(os.fsencode(path), {**notes, _RULE_NOTE: self.state.rule}, increment)
 
     def load(

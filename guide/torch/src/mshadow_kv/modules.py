@@ -50,7 +50,8 @@ class _DynamicModule(nn.Module):
         return self.table._storage.load(_folders.files_of(path), self._shard, False, rows_only)
 
     def extra_repr(self) -> str:
-        return self.table._describe()
+        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        return self.table._describe() + padding
 
     def _keys(self, input: Tensor) -> Tensor:
         if input.dtype != torch.int64:

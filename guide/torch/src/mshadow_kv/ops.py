@@ -15,20 +15,30 @@ from ._bags import NO_BAGS
 
 
 def synchronize(device: torch.device | str | int | None = None) -> None:
-    """Waits for a GPU, and raises the first error that its kernels have found."""
-    with torch.cuda.device(device):
-        torch.cuda.synchronize()
-        _native.check(torch.cuda.current_device())
+    """Waits for a GPU, and raises the first error that its kernels have found. Calls on the
+    CPU leave nothing to wait for."""
+    if isinstance(device, str):
+        device = torch.device(device)
+    if torch.cuda.is_initialized() and getattr(device, "type", "cuda") == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.synchronize()
+            _native.check(torch.cuda.current_device())
 
 
 def _like(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     return tensor.new_empty(tensor.shape, dtype=dtype)
 
 
+def _movable(values: Tensor | None) -> Tensor | None:
+    if values is not None and (values.element_size() not in (4, 8) or values.is_complex()):
+        raise TypeError(f"values must be numbers of 4 or 8 bytes, not {values.dtype}")
+    return values
+
+
 @custom_op("mshadow_kv::sort_by_key", mutates_args=("keys", "values"))
 def sort_by_key(keys: Tensor, values: Tensor, descending: bool = False) -> None:
     """Sorts 1-D `keys`, and moves `values`, of 4 or 8 bytes each, with them."""
-    _native.sort_by_key(keys, values, descending)
+    _native.sort_by_key(keys, _movable(values), descending)
 
 
 @custom_op("mshadow_kv::segmented_sort", mutates_args=("keys", "values"))
@@ -37,7 +47,7 @@ def segmented_sort(
 ) -> None:
     """Sorts each row of 2-D `keys` or, given int64 `offsets`, each `keys[offsets[s]:offsets[s+1]]`.
     `values`, if not None, move as in `sort_by_key`."""
-    _native.segmented_sort(keys, values, offsets, descending)
+    _native.segmented_sort(keys, _movable(values), offsets, descending)
 
 
 @custom_op("mshadow_kv::vectorized_sort", mutates_args=("values", "segments"))
@@ -49,7 +59,7 @@ def vectorized_sort(values: Tensor, segments: Tensor) -> None:
 @custom_op("mshadow_kv::argsort", mutates_args=())
 def argsort(keys: Tensor, descending: bool = False) -> Tensor:
     """The int64 positions that sort the last axis of `keys`."""
-    rows = keys.flatten(0, -2) if keys.dim() > 2 else keys
+    rows = keys.flatten(0, -2) if keys.dim() > 1 else keys.flatten()
     positions = _like(keys, torch.int64)
     _native.argsort(rows, positions.view(rows.shape), descending)
     return positions
