@@ -159,7 +159,7 @@ fuzz/checkpoint fuzz/ratings: fuzz/%: $(BUILD)/fuzz/%
 	$< -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=$<. $<.corpus
 
 arch/%:
-	$(NVCC) $(MSHADOW_COMMON_FLAGS) -arch=sm_$* -Werror=all-warnings -x cu -cubin guide/manual.cc -o /dev/null
+	$(NVCC) $(MSHADOW_COMMON_FLAGS) -arch=sm_$* -Werror=all-warnings $(CUDAFLAGS) -x cu -cubin guide/manual.cc -o /dev/null
 
 tidy/guide/torch/%: TIDY_FLAGS = $(subst -I,-isystem ,$(shell $(PYTHON) -m pybind11 --includes))
 tidy/%.cc:
@@ -189,6 +189,8 @@ $(BUILD)/$(1)/benchmarks: $(call objects,cpu,$(filter test/bench/%.cc,$(SOURCES)
 	@$$(LINK_$(1)) -lbenchmark $$(ABSL_LIBS) -o $$@
 endef
 $(foreach way,cpu asan tsan fuzz gpu,$(eval $(call RULES,$(way))))
+# Without a GPU it still trains, so it stays optimised.
+$(BUILD)/gpu/guide/convnet/%: CUDAFLAGS =
 $(BUILD)/gpu/benchmarks: $(call objects,gpu,$(filter test/bench/%.cu,$(SOURCES)))
 $(BUILD)/fuzz/ratings: $(call objects,fuzz,guide/recommender/ratings.cc)
 $(BUILD)/fuzz/checkpoint $(BUILD)/fuzz/ratings: $(BUILD)/fuzz/%: $(call objects,fuzz,test/fuzz/%_fuzz.cc)

@@ -10,7 +10,7 @@ namespace mshadow::detail {
 
 /// One of several interleaved copies, each of which so has its own banks. A warp waits for its
 /// longest probe. Reading a bucket of four `ways` at each step shortens that, which makes a
-/// well-filled table nearly twice as fast, and one that is sparse or mostly takes new keys 6%
+/// well-filled table up to twice as fast, and one that is sparse or mostly takes new keys 6%
 /// slower.
 template <typename Word, typename Value, uint32_t ways>
 class SharedTable {

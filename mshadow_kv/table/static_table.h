@@ -155,7 +155,7 @@ class StaticTable {
     return {rows_.As<DType>() + capacity_ * dim_, 1, dim_, 0};
   }
 
-  /// Keys in the order of their buckets meet them in the cache, which saves a fifth of the time.
+  /// Keys in the order of their buckets meet them in the cache, which saves 5% of an Init.
   /// The list borrows the old rows' memory where it fits that.
   auto Group(detail::Call<Device>& call, const Keys& keys) const {
     using Word = detail::BitsOf<Key>;

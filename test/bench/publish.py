@@ -66,7 +66,7 @@ def chart(rows: Rows, path: Path) -> None:
             axes.barh(y, gain - 1, 0.62, left=1, color=AHEAD if gain >= 1 else BEHIND)
             axes.text(max(gain, 1) * 1.03, y, f"{gain:.2f} x {peer}", va="center", size=8)
         axes.set_xscale("log")
-        axes.set_xlim(0.5, 2.2 * max(gain for _, _, gain in gains))
+        axes.set_xlim(0.5, 3 * max(gain for _, _, gain in gains))
         ticks = [tick for tick in (0.5, 1, 2, 5, 10, 20, 50, 100) if tick < axes.get_xlim()[1]]
         axes.set_xticks(ticks, map(str, ticks))
         axes.set_yticks(range(len(gains)), [name for name, _, _ in gains])

@@ -269,7 +269,7 @@ void RegisterCall(const std::string& call, int64_t n, Times (*measure)(Resident&
 /// Shapes beside those that have targets, in a table that even the widest rows fit.
 void RegisterBeside(int64_t n, int64_t dim) {
   const int64_t resident = dim > 100 ? kBatch : 16 * kBatch;
-  for (const auto& [call, measure] : {std::pair("Find", Find), std::pair("Insert", Insert)}) {
+  for (const auto& [call, measure] : {std::pair("Find", &Find), std::pair("Insert", &Insert)}) {
     Register(Sized(std::string("beside/") + call, n, dim), {}, [=, measure = measure] {
       Resident table(Lru(dim, resident + 13 * n), n, resident);
       return measure(table);

@@ -18,7 +18,7 @@ host_alone() {
 with_gpu() {
   [ -n "${NVCC:-}" ] || return 0
   $CXX -std=c++17 "${strict[@]}" -DWITH_GPU -c host.cc -o "$work/$1.o"
-  $NVCC -I../.. -Werror=all-warnings "${@:2}" first.cu second.cu "$work/$1.o" -o "$work/$1"
+  $NVCC -I../.. -Werror=all-warnings ${CUDAFLAGS:-} "${@:2}" first.cu second.cu "$work/$1.o" -o "$work/$1"
   "$work/$1"
 }
 

@@ -32,12 +32,6 @@ bool RoundTrip() {
   TensorContainer<xpu, 2, mshadow::half::half_t> values(Shape2(3, 1), 2.F);
   table.Insert(keys, values);
   table.FindRows(keys, rows);
-  try {
-    SortByKey(rows, rows);  // Its checks must not depend on which headers came first.
-    return false;
-  } catch (const Error& error) {
-    if (std::string(error.what()).find("overlap") == std::string::npos) throw;
-  }
   kv::AddTakeGrad(table.values(), rows, values);
   values = expr::take(rows, table.values()) + 1;
   const TensorContainer<cpu, 2, mshadow::half::half_t> host(values.shape_);

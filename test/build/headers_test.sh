@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks that folders include only the layers below them, and that every public header compiles
-# alone: with CXX, clang++ and, if there is one, NVCC, as C++17 and C++20.
+# alone: with CXX, clang++ and, if there is one, NVCC, as each of STANDARDS.
 set -euo pipefail
 cd "$(dirname "$0")/../../mshadow_kv"
 
@@ -12,7 +12,7 @@ for layer in core exec expr extension blas random sort embedding table io; do
   below+="|$layer"
 done
 
-for standard in 17 20; do
+for standard in ${STANDARDS:-17 20}; do
   for header in *.h compat/mshadow/*.h compat/mshadow/extension/*.h; do
     for compiler in "$CXX" clang++; do
       echo "$compiler -std=c++$standard -Wall -Wextra -Werror -fsyntax-only -x c++ -include $header"

@@ -9,7 +9,7 @@ namespace {
 std::string heard;
 
 int Push(const char* name) { return heard += std::string("<") + name, 0; }
-int Pop() { return heard += ">", 0; }
+int Pop() { return heard += '>', 0; }
 
 int Attach(NvtxGetExportTableFunc_t exports) {
   NvtxFunctionTable table = nullptr;
@@ -31,7 +31,7 @@ int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test,
   try {
     Softmax(a.Slice(0, 1), a);
   } catch (const Error&) {
-    heard += "!";
+    heard += '!';
   }
   return heard == "<assignment><Softmax>!" ? 0 : 1;
 }

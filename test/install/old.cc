@@ -1,5 +1,3 @@
 #include <mshadow/tensor.h>
 
-int main() {
-  return mshadow::Shape2(2, 3).Size() == 6 ? 0 : 1;
-}  // NOLINT(bugprone-exception-escape)
+int main() { return mshadow::Shape2(2, 3)[1] == 3 ? 0 : 1; }
