@@ -17,6 +17,7 @@ ABSL_LIBS = $(shell pkg-config --libs-only-l absl_flat_hash_map 2>/dev/null)
 BUILD_ALL = $(MAKE) --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 # A source compiles into one folder for each way in which it is built.
+WAYS := cpu asan tsan fuzz gpu
 WAY := $(if $(NVCC),gpu,cpu)
 COMPILE_cpu = $(CXX) $(MSHADOW_CXXFLAGS) $(EIGEN_FLAGS) $(CXXFLAGS) $(WARNINGS)
 # Without CBLAS, so that the built-in product is tested for every type. Optimising would take
@@ -188,12 +189,12 @@ $(BUILD)/$(1)/tests: $(call objects,$(1),$(TESTS_$(1)))
 $(BUILD)/$(1)/benchmarks: $(call objects,cpu,$(filter test/bench/%.cc,$(SOURCES)))
 	@$$(LINK_$(1)) -lbenchmark $$(ABSL_LIBS) -o $$@
 endef
-$(foreach way,cpu asan tsan fuzz gpu,$(eval $(call RULES,$(way))))
+$(foreach way,$(WAYS),$(eval $(call RULES,$(way))))
 # Without a GPU it still trains, so it stays optimised.
 $(BUILD)/gpu/guide/convnet/%: CUDAFLAGS =
 $(BUILD)/gpu/benchmarks: $(call objects,gpu,$(filter test/bench/%.cu,$(SOURCES)))
 $(BUILD)/fuzz/ratings: $(call objects,fuzz,guide/recommender/ratings.cc)
 $(BUILD)/fuzz/checkpoint $(BUILD)/fuzz/ratings: $(BUILD)/fuzz/%: $(call objects,fuzz,test/fuzz/%_fuzz.cc)
 	@$(LINK_fuzz) -o $@
--include $(shell find $(BUILD) -name '*.o.d' 2>/dev/null)
+-include $(shell find $(addprefix $(BUILD)/,$(WAYS)) -name '*.o.d' 2>/dev/null)
 

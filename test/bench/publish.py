@@ -59,8 +59,7 @@ def table(rows: Rows) -> str:
 def chart(rows: Rows, path: Path) -> None:
     """How many times as fast as its fastest peer each row is."""
     gains = [(n, peer, r[peer] / r["ours"]) for n, r in rows.items() if (peer := best_peer(r))]
-    style = {"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9, "text.color": INK}
-    with plt.rc_context(style):
+    with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}):
         plot, axes = plt.subplots(figsize=(8.5, 0.9 + 0.21 * len(gains)), layout="constrained")
         for y, (_, peer, gain) in enumerate(gains):
             axes.barh(y, gain - 1, 0.62, left=1, color=AHEAD if gain >= 1 else BEHIND)
