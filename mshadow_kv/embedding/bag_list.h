@@ -115,6 +115,46 @@ struct BagList : View {
 #endif
 };
 
+#if MSHADOW_CUDA_KERNELS
+/// Bags of one length, a piece at most, need no search and no barrier: a group of lanes takes each.
+template <int n, typename View, typename Term, typename Src, typename Sink>
+__global__ void __launch_bounds__(SumTuning::kThreads, SumTuning::kBlocksEach)
+    SumShortBagsKernel(BagList<View, Term> list, RunSummer<n, Src, Sink> summer, int log_lanes) {
+  const auto length = static_cast<uint32_t>(list.length.divisor());
+  const uint32_t per_warp = (kWarpSize >> log_lanes) * length;
+  Term* terms = &DynamicShared<Term>() + Warp() * per_warp;
+  const int64_t begin = GlobalThread() / kWarpSize * per_warp;
+  const auto reach = static_cast<int>(Min<int64_t>(per_warp, list.size - begin));
+  AwaitEarlierWork();
+  MSHADOW_ROLLED
+  for (int i = Lane(); i < reach; i += kWarpSize) terms[i] = list.term(begin + i);
+  __syncwarp();
+
+  if (GlobalThread() >> log_lanes >= list.count) return;
+  const auto bag = static_cast<uint32_t>(GlobalThread() >> log_lanes);
+  summer.sink.Ready().template Finish<n>(
+      Lanes(log_lanes), summer.columns, {bag, bag * length, (bag + 1) * length},
+      summer.SumOf(terms + (Lane() >> log_lanes) * length, length));
+}
+
+template <int n, typename View, typename Term, typename Src, typename Sink>
+void RunSums(const Call<gpu>& call, const BagList<View, Term>& list,
+             const RunSummer<n, Src, Sink>& summer) {
+  // Tiles are faster where a group would have few loads to hide that of its ids, or where a lane
+  // would load many ids one after another.
+  constexpr int kShortest = 8, kMostIdsPerLane = 8;
+  const int64_t length = list.length.divisor();
+  const int log_lanes = summer.columns.LogLanes(n), groups = SumTuning::kThreads >> log_lanes;
+  if (list.offsets != nullptr || length < kShortest ||
+      length > Min<int64_t>(kPieceTerms, kMostIdsPerLane << log_lanes)) {
+    return SumInTiles(call, list, summer);
+  }
+  Launch(call, SumShortBagsKernel<n, View, Term, Src, Sink>,
+         {CeilDiv(list.count, groups), SumTuning::kThreads, groups * length * sizeof(Term), true},
+         list, summer, log_lanes);
+}
+#endif
+
 /// The backward pass: each id's term is a multiple of its bag's row of the gradient.
 template <typename View, typename Real>
 struct ListBagTerms {

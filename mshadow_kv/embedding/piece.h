@@ -60,6 +60,11 @@ struct PieceTree {
 inline constexpr int kTermsInFlight = 8;
 inline constexpr int kScaledTermsInFlight = 4;
 
+/// Rows that allow no packets load a register at a time, and so need more loads in flight.
+template <typename Column>
+inline constexpr int kInFlightFrom =
+    sizeof(std::invoke_result_t<Column, uint32_t>) <= 4 ? 2 * kTermsInFlight : kTermsInFlight;
+
 /// Adds `widen(k, fetch(k))` to `sum` for 1 to `most` k from `first`, with all loads in flight at
 /// once.
 template <int most, typename Sum, typename Fetch, typename Widen>
@@ -88,7 +93,12 @@ MSHADOW_XINLINE auto SumInOrder(int count, const Fetch& fetch, const Widen& wide
     AddAtOnce<in_flight>(&sum, first, in_flight, fetch, widen);
   if (first == count) return sum;
   if (__any_sync(__activemask(), count - first > 2)) {
-    AddAtOnce<in_flight - 1>(&sum, first, count - first, fetch, widen);
+    // A larger batch would repeat too many loads for a short rest.
+    constexpr int kRest = Min(in_flight - 1, kTermsInFlight);
+    MSHADOW_ROLLED
+    do {
+      AddAtOnce<kRest>(&sum, first, count - first, fetch, widen);
+    } while (kRest < in_flight - 1 && (first += kRest) < count);
   } else {
     AddAtOnce<2>(&sum, first, count - first, fetch, widen);
   }
@@ -115,7 +125,7 @@ MSHADOW_XINLINE auto ColumnOf(const Src& src, int64_t x) {
 
 template <typename Acc, typename Column>
 MSHADOW_XINLINE auto SumTerms(const Column& column, const uint32_t* terms, int count) {
-  return SumInOrder(
+  return SumInOrder<kInFlightFrom<Column>>(
       count, [&](int k) { return column(terms[k]); },
       [](int /*k*/, const auto& packet) { return CastPacket<Acc>(packet); });
 }
@@ -127,7 +137,7 @@ MSHADOW_XINLINE auto PacketOrZeros(const Column& column, uint32_t row) {
 
 template <typename Acc, typename Column>
 MSHADOW_XINLINE auto SumTerms(const Column& column, const MaybeRow* terms, int count) {
-  return SumInOrder(
+  return SumInOrder<kInFlightFrom<Column>>(
       count, [&](int k) { return PacketOrZeros(column, terms[k].row); },
       [](int /*k*/, const auto& packet) { return CastPacket<Acc>(packet); });
 }
@@ -152,16 +162,22 @@ struct RunSummer {
   Columns columns;
   PieceTree<Acc> tree;
 
+  /// The `sum(x, width)` of a piece's `count` terms.
+  template <typename Term>
+  MSHADOW_XINLINE auto SumOf(const Term* terms, uint32_t count) const {
+    return [this, terms, count](int64_t x, auto width) {
+      return SumTerms<Acc>(ColumnOf<decltype(width)::kItems>(src, x), terms,
+                           static_cast<int>(count));
+    };
+  }
+
   /// Does one piece, whose terms start at `terms`, and whatever of the tree it is the last to
   /// reach.
   template <typename Term>
   MSHADOW_XINLINE void Sum(const Lanes& lanes, const Sink& ready, const Piece& piece,
                            const Term* terms) const {
     const Run& run = piece.run;
-    const auto own = [&](int64_t x, auto width) {
-      const auto count = static_cast<int>(Min(uint32_t{kPieceTerms}, run.end - piece.begin));
-      return SumTerms<Acc>(ColumnOf<decltype(width)::kItems>(src, x), terms, count);
-    };
+    const auto own = SumOf(terms, Min(uint32_t{kPieceTerms}, run.end - piece.begin));
     const uint32_t pieces = (run.end - run.begin - 1) / kPieceTerms + 1;
     if (pieces == 1) return ready.template Finish<n>(lanes, columns, run, own);
 

@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(SumTuning::kThreads, SumTuning::kBlocksEach)
 }
 
 template <int n, typename List, typename Src, typename Sink>
-void RunSums(const Call<gpu>& call, const List& list, const RunSummer<n, Src, Sink>& summer) {
+void SumInTiles(const Call<gpu>& call, const List& list, const RunSummer<n, Src, Sink>& summer) {
   const int log_lanes = summer.columns.LogLanes(n);
   const int groups = SumTuning::kThreads >> log_lanes;
   // A small batch gets smaller tiles, so that the whole GPU has work.
@@ -100,6 +100,12 @@ void RunSums(const Call<gpu>& call, const List& list, const RunSummer<n, Src, Si
   Launch(call, SumRunsKernel<n, List, Src, Sink>,
          {CeilDiv(list.size, tile), SumTuning::kThreads, shared_bytes, true}, list, summer, tile,
          log_lanes);
+}
+
+/// A list that knows more about its runs may overload this.
+template <int n, typename List, typename Src, typename Sink>
+void RunSums(const Call<gpu>& call, const List& list, const RunSummer<n, Src, Sink>& summer) {
+  SumInTiles(call, list, summer);
 }
 #endif
 

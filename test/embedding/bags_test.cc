@@ -69,6 +69,26 @@ class BagsTest : public DeviceTest {
   Tensor<xpu, 2> Table() { return Make<float>(Shape2(3, 1), {10, 20, 40}); }
 };
 
+TEST_F(BagsTest, ShortBagsAreSummedLeftToRight) {
+  constexpr index_t kRows = 50;
+  for (const index_t dim : {1, 7, 16, 127, 132}) {
+    const auto table = Reals<float>(kRows * dim);
+    const auto rows = Make(Shape2(kRows, dim), table);
+    for (const index_t length : {1, 7, 8, 9, 16, 19, 25, 31, 32}) {
+      const index_t count = Uniform(1, 300);
+      const auto ids = Integers<int32_t>(count * length, -1, kRows - 1);
+      std::vector<float> expected(count * dim);
+      for (index_t i = 0; i < count * length; ++i) {
+        for (index_t x = 0; x < dim && ids[i] >= 0; ++x)
+          expected[i / length * dim + x] += table[ids[i] * dim + x];
+      }
+      const auto out = Empty<float>(Shape2(count, dim));
+      kv::PoolBags(out, rows, kv::Bags(Make(ids), length));
+      EXPECT_EQ(Bits(Read(out)), Bits(expected)) << "dim " << dim << ", length " << length;
+    }
+  }
+}
+
 TEST_F(BagsTest, EmptyBagsAreZero) {
   kv::Bags bags(Make<int32_t>({0, 2}), Make<int64_t>({0, 0, 2, 2}));
   bags.pooling = kv::Pooling::kMean;
