@@ -48,39 +48,47 @@ Times BiasSigmoid() {
   return {{"ours", time}};
 }
 
+template <typename T>
+double Stored(int64_t i) {
+  return static_cast<float>(T(Noise(i)));
+}
+
+template <typename T = float>
 Times Transpose(Shape<2> shape) {
-  auto a = Empty<float>(Shape2(shape[1], shape[0]));
-  const auto b = Noisy<float>(shape);
+  auto a = Empty<T>(Shape2(shape[1], shape[0]));
+  const auto b = Noisy<T>(shape);
   const double time = Time([&] { a = b.T(); });
   for (const int64_t i : Samples(shape.Size()))
     Check(Download(a.FlatTo1D().Slice(i, i + 1))[0] ==
-          Noise(i % shape[0] * shape[1] + i / shape[0]));
+          T(Noise(i % shape[0] * shape[1] + i / shape[0])));
   return {{"ours", time}};
 }
 
-template <int axis>
+template <int axis, typename T = float>
 Times Sum(Shape<2> shape) {
-  auto sums = Empty<float>(Shape1(shape[1 - axis]));
-  const auto b = Noisy<float>(shape);
+  auto sums = Empty<T>(Shape1(shape[1 - axis]));
+  const auto b = Noisy<T>(shape);
   const double time = Time([&] { sums = sumall_except_dim<1 - axis>(b); });
   for (const int64_t i : {int64_t{0}, sums.size(0) / 2, sums.size(0) - 1}) {
     double expected = 0;
     for (int64_t j = 0; j < shape[axis]; ++j)
-      expected += Noise(axis == 0 ? j * shape[1] + i : i * shape[1] + j);
+      expected += Stored<T>(axis == 0 ? j * shape[1] + i : i * shape[1] + j);
     Check(Near(Download(sums.Slice(i, i + 1))[0], expected, 1e-3));
   }
   return {{"ours", time}};
 }
 
+template <typename T = float>
 Times SoftmaxRows(Shape<2> shape) {
-  const auto a = Empty<float>(shape), b = Noisy<float>(shape);
+  const auto a = Empty<T>(shape), b = Noisy<T>(shape);
   const double time = Time([&] { Softmax(a, b); });
   for (const int64_t y : Samples(shape[0])) {
     const auto powers =
-        Tabulate(shape[1], [&](int64_t x) { return std::exp(double{Noise(y * shape[1] + x)}); });
+        Tabulate(shape[1], [&](int64_t x) { return std::exp(Stored<T>(y * shape[1] + x)); });
     const double total = std::accumulate(powers.begin(), powers.end(), 0.0);
     const auto row = Download(a[y]);
-    for (int64_t x = 0; x < shape[1]; ++x) Check(Near(row[x] * total, powers[x]));
+    for (int64_t x = 0; x < shape[1]; ++x)
+      Check(Near(static_cast<float>(row[x]) * total, powers[x], sizeof(T) == 2 ? 1e-3 : 1e-4));
   }
   return {{"ours", time}};
 }
@@ -94,15 +102,33 @@ void RegisterShapes(const std::string& name, Times (*measure)(Shape<2>),
   }
 }
 
+/// Shapes beside those that have targets, where a cliff would show.
+template <typename T>
+void RegisterBeside(const std::string& type) {
+  const std::pair<std::string, Times (*)(Shape<2>)> calls[] = {{"transpose", Transpose<T>},
+                                                               {"sum0", Sum<0, T>},
+                                                               {"sum1", Sum<1, T>},
+                                                               {"softmax", SoftmaxRows<T>}};
+  for (const auto& call : calls) {
+    for (const int64_t width : {1, 7, 100, 1000}) {
+      const Shape<2> shape = Shape2(kSize / width, width);
+      Register("beside/" + call.first + "/" + type + "/" + Name(shape), {},
+               [=] { return call.second(shape); });
+    }
+  }
+}
+
 [[maybe_unused]] const bool kRegistered = HaveGpu() && [] {
   Register("expr/copy", {}, DeviceCopy);
   Register("expr/multiply_add/float", {350, 350}, MultiplyAdd<float>);
   Register("expr/multiply_add/half", {185, 175}, MultiplyAdd<mshadow::half::half_t>);
   Register("expr/bias_sigmoid", {185, 175}, BiasSigmoid);
-  RegisterShapes("transpose", Transpose, {200, 200, 250}, 175);
+  RegisterShapes("transpose", Transpose<>, {200, 200, 250}, 175);
   RegisterShapes("sum0", Sum<0>, {100, 100, 110}, 88);
   RegisterShapes("sum1", Sum<1>, {100, 100, 135}, 88);
-  RegisterShapes("softmax", SoftmaxRows, {200, 185, 220}, 175);
+  RegisterShapes("softmax", SoftmaxRows<>, {200, 185, 220}, 175);
+  RegisterBeside<float>("float");
+  RegisterBeside<mshadow::half::half_t>("half");
   return true;
 }();
 

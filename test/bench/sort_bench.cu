@@ -139,6 +139,14 @@ void RegisterSegmented(int32_t length, Target keys, Target pairs) {
   RegisterSegmented(65536, {590, 350}, {900, 550});
   // These are held against a flat sort by CUB.
   for (const int32_t length : {kSegmented, kSegmented / 4, 1, 0}) RegisterSegmented(length, {}, {});
+  // Shapes beside those that have targets, where a cliff would show.
+  for (const int32_t n : {100, 10000000})
+    Register("beside/SortByKey/" + std::to_string(n), {},
+             [=] { return Times{{"ours", Flat(n).at("ours")}}; });
+  for (const int32_t length : {7, 100, 1000}) {
+    Register("beside/SegmentedSort/offsets/" + std::to_string(length) + "/pairs", {},
+             [=] { return Times{{"ours", Segmented(length, true, false).at("ours")}}; });
+  }
   return true;
 }();
 
