@@ -29,15 +29,20 @@ void InsertionSort(const SortJob<Key, Value, Input>& job) {
   }
 }
 
-/// Moves `n` pairs into the order of one digit, on `parts` threads.
+/// Counts digit `first.byte + b` of `from`'s keys in [begin, end) into `counts[b]`, for each `b`.
+template <typename Key, typename Input, size_t... b>
+void CountDigits(const Input from, int64_t begin, int64_t end, const Digit<Key> first,
+                 DigitCounts* counts, std::index_sequence<b...> /*bytes*/) {
+  for (int64_t i = begin; i < end; ++i) {
+    const auto rank = first.order(KeyAt(from, i)) >> (first.byte * kRadixBits);
+    (++counts[b][(rank >> (b * kRadixBits)) % kRadix], ...);
+  }
+}
+
+/// Moves `n` pairs into the order of one digit, on `parts` threads, given each part's `counts`.
 template <typename Key, typename Value, typename Input>
-void RadixPass(const Input& from, const Pairs<Key, Value>& to, int64_t n, const Digit<Key>& digit,
-               int parts, DigitCounts* counts) {
-  ForEachPart(parts, n, [=](int part, int64_t begin, int64_t end) {
-    DigitCounts count{};
-    for (int64_t i = begin; i < end; ++i) ++count[digit(KeyAt(from, i))];
-    counts[part] = count;
-  });
+void MoveByDigit(const Input& from, const Pairs<Key, Value>& to, int64_t n, const Digit<Key>& digit,
+                 int parts, DigitCounts* counts) {
   uint32_t start = 0;
   for (int d = 0; d < kRadix; ++d) {
     for (int part = 0; part < parts; ++part) start += std::exchange(counts[part][d], start);
@@ -56,14 +61,28 @@ void RadixPass(const Input& from, const Pairs<Key, Value>& to, int64_t n, const 
 template <typename Key, typename Value, typename Input>
 void SortOnHost(const SortJob<Key, Value, Input>& job, const Pairs<Key, Value>& spare, int parts) {
   if (job.n <= kInsertionItems) return InsertionSort(job);
-  DigitCounts one;
-  std::vector<DigitCounts> several(parts > 1 ? parts : 0);
-  DigitCounts* counts = parts > 1 ? several.data() : &one;
-  RadixPass(job.input, job.Target(0, spare), job.n, {job.order, 0}, parts, counts);
-  for (int pass = 1; pass < job.Passes(); ++pass) {
-    RadixPass(job.Target(pass - 1, spare), job.Target(pass, spare), job.n, {job.order, pass}, parts,
-              counts);
+  // A single part holds the same keys in every pass, so one read counts for them all.
+  constexpr int kMostPasses = RoundUp(sizeof(Key), 2);
+  DigitCounts of_pass[kMostPasses] = {};
+  if (parts == 1) {
+    CountDigits<Key>(job.input, 0, job.n, {job.order, 0}, of_pass,
+                     std::make_index_sequence<kMostPasses>());
   }
+  std::vector<DigitCounts> of_part(parts > 1 ? parts : 0);
+  const auto run = [&](const auto& from, int pass) {
+    const Digit<Key> digit{job.order, pass};
+    if (parts > 1) {
+      ForEachPart(parts, job.n, [&](int part, int64_t begin, int64_t end) {
+        DigitCounts counts{};
+        CountDigits(from, begin, end, digit, &counts, std::index_sequence<0>());
+        of_part[part] = counts;
+      });
+    }
+    MoveByDigit(from, job.Target(pass, spare), job.n, digit, parts,
+                parts > 1 ? of_part.data() : of_pass + pass);
+  };
+  run(job.input, 0);
+  for (int pass = 1; pass < job.Passes(); ++pass) run(job.Target(pass - 1, spare), pass);
 }
 
 template <typename Key, typename Value, typename Input>
