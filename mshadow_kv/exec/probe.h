@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../core/bits.h"
+#include "../core/number.h"
 
 namespace mshadow::detail {
 
