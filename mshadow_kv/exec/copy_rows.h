@@ -7,6 +7,7 @@
 #include "../core/call.h"
 #include "divider.h"
 #include "packet.h"
+#include "prefetch.h"
 #include "threads.h"
 
 #if MSHADOW_CUDA_KERNELS
@@ -41,7 +42,7 @@ void CopyRows(const Call<cpu>& /*call*/, int64_t n, int64_t cols, bool /*packed*
       for (int64_t i = 0; i < count; ++i) {
         Prefetch(route, Min(begin + i + kGroup, end - 1));
         moves[i] = route(begin + i);
-        __builtin_prefetch(moves[i].from);
+        PrefetchLine(moves[i].from);
       }
       for (int64_t i = 0; i < count; ++i) {
         void* to = moves[i].to;

@@ -6,6 +6,7 @@
 #include "../core/memory.h"
 #include "../exec/atomic.h"
 #include "../exec/packet.h"
+#include "../exec/prefetch.h"
 #include "../exec/probe.h"
 
 namespace mshadow::detail {
@@ -52,7 +53,7 @@ struct Index {
   MSHADOW_XINLINE int32_t Find(Key key) const { return Locate(key).row; }
 
   /// Starts to load the bucket that Find() reads first.
-  void Prefetch(Key key) const { __builtin_prefetch(buckets + HomeOf(HashOf(key), bucket_count)); }
+  void Prefetch(Key key) const { PrefetchLine(buckets + HomeOf(HashOf(key), bucket_count)); }
 
   /// Writes whole buckets, in packets, which spares the memory from reading them first.
   template <typename Team>
