@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "../exec/packet.h"
+#include "../exec/prefetch.h"
 #include "../exec/team.h"
 #include "order.h"
 
@@ -13,6 +14,9 @@ namespace mshadow::detail {
 
 /// Up to here, moving items costs less than clearing and summing the digit counts.
 inline constexpr int64_t kInsertionItems = 48;
+
+/// Up to here, a pass writes to the caches, and prefetching would only add instructions.
+inline constexpr int64_t kCachedItems = 1 << 20;
 
 using DigitCounts = Packet<uint32_t, kRadix>;
 
@@ -52,7 +56,13 @@ void MoveByDigit(const Input& from, const Pairs<Key, Value>& to, int64_t n, cons
     const Digit<Key> digit_of = digit;  // A local copy cannot alias the stores.
     for (int64_t i = begin; i < end; ++i) {
       const Key key = KeyAt(from, i);
-      to.Put(next[digit_of(key)]++, key, from.value(i));
+      const uint32_t at = next[digit_of(key)]++;
+      // The hardware follows a few streams of writes, and not one for each digit.
+      if (n > kCachedItems) {
+        PrefetchLine(to.keys + at, kAlignment);
+        if constexpr (kHasValue<Value>) PrefetchLine(to.values + at, kAlignment);
+      }
+      to.Put(at, key, from.value(i));
     }
   });
 }
