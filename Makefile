@@ -153,7 +153,7 @@ torch: $(filter $(DEV_TOOLS)/python,$(PYTHON))
 	  '-Ccmake.define.CMAKE_CXX_FLAGS=$(CXXFLAGS) $(WARNINGS)' \
 	  '-Ccmake.define.CMAKE_CUDA_FLAGS=$(STRICT_NVCCFLAGS)' ./guide/torch
 
-fuzz/checkpoint: $(wildcard test/io/*.safetensors)
+fuzz/checkpoint: $(wildcard test/released/*/*.safetensors)
 fuzz/ratings: test/fuzz/spreadsheet.csv
 fuzz/checkpoint fuzz/ratings: fuzz/%: $(BUILD)/fuzz/%
 	mkdir -p $<.corpus && cp $(filter test/%,$^) $<.corpus

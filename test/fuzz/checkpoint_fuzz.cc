@@ -12,7 +12,7 @@ void Expect(bool holds) {
 }
 
 std::string Fixture() {
-  return std::filesystem::path(__FILE__).parent_path() / "../io/version1.safetensors";
+  return std::filesystem::path(__FILE__).parent_path() / "../released/0.1.0/tiny.safetensors";
 }
 
 void Try(const std::string& bytes) {

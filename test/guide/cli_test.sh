@@ -32,6 +32,11 @@ resumed=$(errors --epochs 3 --max-size 40 --resume "$work/stopped" --save "$work
 [ "$(tail -n 4 <<<"$resumed")" = "$(errors --epochs 3 --max-size 40 --save "$work/whole" | tail -n 4)" ] ||
   fail "a resumed run differs from one that never stopped"
 [ "$(ls "$work/stopped" | xargs)" = "items-3.safetensors users-3.safetensors" ] || fail "old saves stay"
+released=$(dirname "$0")/../released/0.1.0
+for expected in "3 1.2078" "5 0.7734"; do
+  "$trainer" "$released/ratings.csv" --factors 2 --rate 0.3 --resume "$released/trainer" \
+    --epochs "${expected% *}" | grep -qx "test RMSE ${expected#* }" || fail "a folder of 0.1.0 resumes wrongly"
+done
 refuses "no saved model" --resume "$work/absent"
 refuses "its dim is 33" --generate 5000 --resume "$work/whole" --factors 8
 

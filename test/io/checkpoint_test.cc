@@ -339,19 +339,6 @@ TEST_F(Checkpoint, AFailedAllocationChangesNothing) {
   }
 }
 
-TEST_F(Checkpoint, OpensVersion1) {
-  const std::string fixtures = std::filesystem::path(__FILE__).parent_path() / "version1";
-  Table table(kv::Inspect(fixtures + ".safetensors").options, stream());
-  EXPECT_EQ(kv::Load(table, fixtures + ".safetensors").notes, (kv::Notes{{"epoch", "1"}}));
-  EXPECT_EQ(Contents(table),
-            (PlainTable<int64_t>::Listing{{-1, {{1, 2, 0.5}, 2}}, {7, {{3, 4, 0.25}, 3}}}));
-  kv::Load(table, fixtures + "_increment.safetensors");
-  EXPECT_EQ(Contents(table), (PlainTable<int64_t>::Listing{{7, {{5, 6, 0.25}, 4}}}));
-  Fill(table, 8, 2);  // 9 had been seen once, and needs two.
-  EXPECT_THAT(Contents(table), ElementsAre(testing::Key(7), testing::Key(9)));
-  EXPECT_EQ(table.stats().step, 3U);
-}
-
 TEST_F(Checkpoint, TenGigabytes) {
   if (!RunLargeCases()) GTEST_SKIP() << "large";
   constexpr index_t kBatch = 1 << 20, kKeys = 36 * kBatch, kDim = 64;

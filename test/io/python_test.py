@@ -11,7 +11,7 @@ from pathlib import Path
 from safetensors import safe_open
 from safetensors.numpy import load_file
 
-FIXTURE = Path(__file__).with_name("version1.safetensors")
+FIXTURE = Path(__file__).parents[1] / "released" / "0.1.0" / "tiny.safetensors"
 
 
 class Checkpoints(unittest.TestCase):
