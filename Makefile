@@ -35,10 +35,12 @@ LINK_gpu = $(NVCC) $^ $(MSHADOW_NVCC_LDFLAGS)
 
 SOURCES := $(shell find mshadow_kv guide test -name '*.h' -o -name '*.cuh' -o -name '*.cc' -o -name '*.cu')
 TRAINER := $(filter guide/recommender/%.cc,$(SOURCES))
-TESTS_gpu := $(filter-out test/guide/% test/io/faults_test.cc,$(filter %_test.cc,$(SOURCES)))
-TESTS_cpu := $(filter %_test.cc,$(SOURCES)) $(filter-out %/main.cc,$(TRAINER))
+TESTS := $(filter %_test.cc,$(SOURCES)) test/io/disk.cc
+TESTS_gpu := $(filter-out test/guide/% test/io/faults_test.cc test/table/process_test.cc,$(TESTS))
+TESTS_cpu := $(TESTS) $(filter-out %/main.cc,$(TRAINER))
 TESTS_asan := $(TESTS_cpu)
-TESTS_tsan := $(filter test/table/%,$(TESTS_cpu)) test/build/plain_openmp.cc
+TESTS_tsan := $(filter test/table/% test/aggregate/% test/io/concurrency% test/io/disk%,$(TESTS)) \
+  test/build/plain_openmp.cc
 TUTORIALS := basics operator expression tables manual
 ARCHITECTURES ?= 75 120
 PROGRAMS := recommender convnet $(TUTORIALS)

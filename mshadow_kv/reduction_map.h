@@ -2,6 +2,14 @@
 /// kv::ReductionMap and kv::ReduceByKey, for aggregation.
 #pragma once
 
-#include "table/reduce_by_key.h"
-#include "table/reduction_map.h"
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
+#include "aggregate/reduce_by_key.h"
+#include "aggregate/reduction_map.h"
 #include "tensor.h"
+
+#pragma pop_macro("min")
+#pragma pop_macro("max")

@@ -2,6 +2,11 @@
 /// Tensors, streams and every expression.
 #pragma once
 
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include "core/exponential.h"
 #include "core/layout.h"
 #include "core/type_flag.h"
@@ -33,3 +38,6 @@
 #include "extension/transpose.h"
 #include "extension/transpose_indices.h"
 #include "extension/upsampling_nearest.h"
+
+#pragma pop_macro("min")
+#pragma pop_macro("max")

@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <limits>
@@ -13,6 +14,7 @@
 #include <random>
 #include <vector>
 
+#include "mshadow_kv/exec/probe.h"
 #include "mshadow_kv/tensor.h"
 
 namespace test {
@@ -106,7 +108,7 @@ class TestStream {
 class Recording {
  public:
 #ifdef __CUDACC__
-  Recording(Stream<gpu>* stream, const std::function<void()>& calls) {
+  Recording(Stream<gpu>* stream, const std::function<void()>& calls) : stream_(stream) {
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t exec = nullptr;
     EXPECT_EQ(cudaStreamBeginCapture(stream->stream_, cudaStreamCaptureModeGlobal), cudaSuccess);
@@ -115,15 +117,20 @@ class Recording {
     EXPECT_EQ(cudaGraphInstantiate(&exec, graph), cudaSuccess);
     cudaGraphDestroy(graph);
     const std::shared_ptr<CUgraphExec_st> owner(exec, cudaGraphExecDestroy);
-    replay_ = [=] { EXPECT_EQ(cudaGraphLaunch(owner.get(), stream->stream_), cudaSuccess); };
+    replay_ = [=](Stream<gpu>* on) {
+      EXPECT_EQ(cudaGraphLaunch(owner.get(), on->stream_), cudaSuccess);
+    };
   }
 #else
-  Recording(Stream<cpu>* /*stream*/, std::function<void()> calls) : replay_(std::move(calls)) {}
+  Recording(Stream<cpu>* stream, const std::function<void()>& calls)
+      : stream_(stream), replay_([=](Stream<cpu>* /*on*/) { calls(); }) {}
 #endif
-  void Replay() const { replay_(); }
+  void Replay() const { replay_(stream_); }
+  void ReplayOn(Stream<xpu>* other) const { replay_(other); }
 
  private:
-  std::function<void()> replay_;
+  Stream<xpu>* stream_;
+  std::function<void(Stream<xpu>*)> replay_;
 };
 
 // std::vector, without the packed form of bool.
@@ -137,6 +144,18 @@ std::vector<uint64_t> Bits(const std::vector<T>& items) {
   return bits;
 }
 
+// The T that is nearest to `value`, with ties to even. A cast would truncate a bfloat16.
+template <typename T, typename Real>
+T Nearest(Real value) {
+  if constexpr (std::is_same_v<T, bf16_t>) {
+    int exponent = 0;
+    const double fraction = std::frexp(value, &exponent);
+    return T(std::ldexp(std::nearbyint(fraction * 256) / 256, exponent));
+  } else {
+    return static_cast<T>(value);
+  }
+}
+
 // `f(i)` as a T, for i in [0, n).
 template <typename T, typename Function>
 std::vector<T> Tabulate(int64_t n, const Function& f) {
@@ -148,6 +167,18 @@ std::vector<T> Tabulate(int64_t n, const Function& f) {
 template <typename T>
 std::vector<T> Iota(int64_t n) {
   return Tabulate<T>(n, [](int64_t i) { return i; });
+}
+
+// While one lives, every new table and map has the hash function of KeyWithHash().
+struct KnownSalt {
+  static constexpr uint32_t kSalt = 0x7f4a7c15;
+  KnownSalt() { detail::Hasher::forced_salt = kSalt; }
+  ~KnownSalt() { detail::Hasher::forced_salt = 0; }
+};
+
+template <typename Key>
+Key KeyWithHash(detail::BitsOf<Key> hash) {
+  return detail::Hasher{KnownSalt::kSalt}.KeyOf<Key>(hash);
 }
 
 // Cases too large for a sanitizer, or for a small machine, run where this is set.

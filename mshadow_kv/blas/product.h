@@ -38,7 +38,7 @@ struct Product {
 
   MSHADOW_XINLINE void Save(int64_t item, int64_t y, int64_t x, Real sum) const {
     DType& out = c[item * c_step + y * c_stride + x];
-    out = Cast<DType>::Map(beta == 0 ? alpha * sum : alpha * sum + beta * static_cast<Real>(out));
+    out = Round<DType>::Map(beta == 0 ? alpha * sum : alpha * sum + beta * static_cast<Real>(out));
   }
 
   /// Computes element `i` of all the results.

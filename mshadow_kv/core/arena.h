@@ -18,6 +18,7 @@ class Arena {
   };
 
   Mark top() const { return top_; }
+  bool idle() const { return top_.block == 0 && top_.offset == 0; }
   void Rewind(Mark mark) { top_ = mark; }
 
   /// `captured` memory belongs to a CUDA graph, and is kept for as long as the arena.

@@ -19,6 +19,13 @@ MSHADOW_XINLINE constexpr T Max(T a, T b) {
   return a < b ? b : a;
 }
 
+template <typename T>
+MSHADOW_XINLINE void SwapItems(T& a, T& b) {
+  const T held = a;
+  a = b;
+  b = held;
+}
+
 MSHADOW_XINLINE constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 MSHADOW_XINLINE constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }

@@ -23,7 +23,7 @@ class ScratchScope {
   class Frame {
    public:
     template <typename Device>
-    explicit Frame(Call<Device>& call) : arena_(call.Hold(call.stream())), mark_(arena_.top()) {}
+    explicit Frame(Call<Device>& call) : arena_(call.arena()), mark_(arena_.top()) {}
     Frame(const Frame&) = delete;
     Frame& operator=(const Frame&) = delete;
     ~Frame() { arena_.Rewind(mark_); }
@@ -52,6 +52,11 @@ class ScratchScope {
     kept_.push_back({object, release});
   }
 
+  bool HoldsLocks() const { return !kept_.empty(); }
+
+  /// Set by a call that catches WouldDeadlock, and then starts again.
+  bool may_restart = false;
+
  protected:
   void ReleaseKept() const {
     for (const Kept& kept : kept_) kept.release(kept.object, *this);
@@ -67,20 +72,26 @@ class ScratchScope {
     nvtxRangePop();
 #endif
     if (owner_ == nullptr) return;
-    owner_->arena_.Rewind(mark_);
+    if (arena_ != nullptr) arena_->Rewind(mark_);
+    if (!owner_->keeps_scratch_ && owner_->arena_.idle()) owner_->arena_ = {};
     owner_->mutex_.Unlock();
   }
 
   /// Locks the stream from the first use on, so that no other thread's work lands between two
   /// steps that share scratch.
-  Arena& Hold(StreamBase* stream) const {
-    if (owner_ == nullptr) {
-      stream->mutex_.Lock();
-      owner_ = stream;
-      mark_ = stream->arena_.top();
-    }
-    return stream->arena_;
+  void Hold(StreamBase* stream) const {
+    if (owner_ != nullptr) return;
+    stream->mutex_.Lock();
+    owner_ = stream;
   }
+
+  /// Makes `arena` that of the call's scratch.
+  Arena& Use(Arena& arena) {
+    mark_ = arena.top();
+    return *(arena_ = &arena);
+  }
+
+  Arena* arena_ = nullptr;
 
  private:
   struct Kept {
@@ -90,7 +101,7 @@ class ScratchScope {
 
   const char* name_;
   mutable StreamBase* owner_ = nullptr;
-  mutable Arena::Mark mark_;
+  Arena::Mark mark_;
   mutable std::vector<Kept> kept_;
 };
 
@@ -109,11 +120,16 @@ class Call<cpu> : public ScratchScope {
   }
   static bool Capturing() { return false; }
 
+  Arena& arena() {
+    LockStream();
+    return arena_ != nullptr ? *arena_ : Use(stream()->arena_);
+  }
+
   /// Uninitialised room for `count` items, until the call ends.
   template <typename T>
   T* Scratch(int64_t count) {
     const size_t bytes = ByteCount(name(), count, sizeof(T));
-    return static_cast<T*>(Hold(stream()).Take(name(), allocator(), bytes, false));
+    return static_cast<T*>(arena().Take(name(), allocator(), bytes, false));
   }
 
   static void Zero(void* data, size_t bytes) {
@@ -142,7 +158,10 @@ class Call<gpu> : public ScratchScope {
  public:
   Call(const char* name, Stream<gpu>* stream)
       : ScratchScope(name), stream_(stream ? stream : DefaultStream<gpu>()), scope_(gpu_id()) {}
-  ~Call() { ReleaseKept(); }
+  ~Call() {
+    ReleaseKept();
+    if (last_use_ != nullptr) last_use_->Record(cuda_stream(), stream_id_);
+  }
 
   void LockStream() const { Hold(stream_); }
 
@@ -161,10 +180,16 @@ class Call<gpu> : public ScratchScope {
     return status != cudaStreamCaptureStatusNone;
   }
 
+  Arena& arena() { return arena_ != nullptr ? *arena_ : Use(ChooseArena()); }
+
   template <typename T>
   T* Scratch(int64_t count) {
     const size_t bytes = ByteCount(name(), count, sizeof(T));
-    return static_cast<T*>(Hold(stream_).Take(name(), allocator(), bytes, Capturing()));
+    Arena& from = arena();
+    if (&from == &stream_->arena_)
+      return static_cast<T*>(from.Take(name(), allocator(), bytes, false));
+    const RelaxedCapture relaxed;  // For a framework's allocator.
+    return static_cast<T*>(from.Take(name(), allocator(), bytes, true));
   }
 
   void Zero(void* data, size_t bytes) const {
@@ -188,8 +213,28 @@ class Call<gpu> : public ScratchScope {
   void Finish() const {}
 
  private:
+  __attribute__((noinline)) Arena& ChooseArena() {
+    LockStream();
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    unsigned long long capture = 0;
+    cudaGraph_t graph = nullptr;
+    Check(cudaStreamGetCaptureInfo(cuda_stream(), &status, &capture, &graph));
+    if (stream_->other_scratch_ == nullptr) stream_->other_scratch_ = new GpuScratch();
+    auto& other = static_cast<GpuScratch&>(*stream_->other_scratch_);
+    if (status == cudaStreamCaptureStatusActive) return other.OfCapture(name(), capture, graph);
+    if (GpuScratch::IsPerThread(cuda_stream())) {
+      Check(cudaStreamGetId(cuda_stream(), &stream_id_));
+      Check(other.last_use().Create());
+      Check(other.last_use().Precede(cuda_stream(), stream_id_));
+      last_use_ = &other.last_use();
+    }
+    return stream_->arena_;
+  }
+
   Stream<gpu>* stream_;
   GpuScope scope_;
+  Event* last_use_ = nullptr;
+  StreamId stream_id_ = 0;
 };
 #endif
 

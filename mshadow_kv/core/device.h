@@ -90,7 +90,8 @@ class GpuScope {
   bool switched_;
 };
 
-/// Permits allocating and freeing for a scope, which would otherwise spoil a capture under way.
+/// Permits allocating, freeing and waiting for a stream, which would otherwise spoil any other
+/// stream's capture that is under way.
 class RelaxedCapture {
  public:
   RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }

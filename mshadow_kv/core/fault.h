@@ -7,11 +7,13 @@
 namespace mshadow::detail {
 
 enum class Fault : uint32_t {
-  kIdOutOfRange,  ///< The id, and the number of rows.
-  kBadOffset,     ///< The offset's position, and the number of items.
-  kTableFull,     ///< The number of keys refused, and the capacity.
-  kTooManyKeys,   ///< The number of keys held, and the number expected.
-  kShortOutput,   ///< The number of results, and the room for them.
+  kIdOutOfRange,     ///< The id, and the number of rows.
+  kBadOffset,        ///< The offset's position, and the number of items.
+  kTableFull,        ///< The number of keys refused, and the capacity.
+  kTooManyKeys,      ///< The number of keys held, and the number expected.
+  kShortOutput,      ///< The number of results, and the room for them.
+  kBadCount,         ///< The count of some entries, and their length.
+  kWaitingListFull,  ///< Nothing, and the list's capacity.
 };
 
 /// The first fault since the last check. It lives in host memory that the device can write, so
@@ -53,6 +55,11 @@ class FaultRecord {
              value, " and may have refused others");
       case Fault::kShortOutput:
         Fail(call, "there are ", value, " results, and the output has room for ", limit);
+      case Fault::kBadCount:
+        Fail(call, "the entries' count of ", value, " is not within [0, ", limit, "]");
+      case Fault::kWaitingListFull:
+        Fail(call, "the waiting list is full at ", limit,
+             " keys and forgot some; Reserve() before a capture");
     }
   }
 

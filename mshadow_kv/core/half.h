@@ -54,6 +54,13 @@ MSHADOW_XINLINE uint16_t FloatToBfloat(float value) {
   return (bits >> 16) | (nan ? 0x40U : 0U);  // A NaN's payload may lie wholly in the bits cut off.
 }
 
+/// Ties go to even.
+MSHADOW_XINLINE uint16_t FloatToNearestBfloat(float value) {
+  const auto bits = BitCast<uint32_t>(value);
+  const bool nan = (bits & 0x7fffffffU) > 0x7f800000U;
+  return Choose(nan, FloatToBfloat(value), (bits + 0x7fffU + (bits >> 16 & 1)) >> 16);
+}
+
 template <typename T>
 using IfArithmetic = std::enable_if_t<std::is_arithmetic_v<T> || std::is_enum_v<T>, int>;
 

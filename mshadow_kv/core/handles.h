@@ -5,7 +5,8 @@
 
 #include <utility>
 
-#include "device.h"
+#include "memory.h"
+#include "mutex.h"
 
 /// \cond
 struct cublasContext;
@@ -38,32 +39,83 @@ MSHADOW_CUDA_LIBRARY(Cusolver, cusolverDnContext, cusolverDnCreate, cusolverDnSe
 MSHADOW_CUDA_LIBRARY(Cudnn, cudnnContext, cudnnCreate, cudnnSetStream, cudnnDestroy);
 #undef MSHADOW_CUDA_LIBRARY
 
+static int SetCublasAtomicsMode(cublasContext*, int)
+    __attribute__((weakref("cublasSetAtomicsMode")));
+static int SetCublasMathMode(cublasContext*, int) __attribute__((weakref("cublasSetMathMode")));
+static int SetCublasPointerMode(cublasContext*, int)
+    __attribute__((weakref("cublasSetPointerMode_v2")));
+
+/// Undoes the settings of a handle's last user that would change results. Each default is 0.
+inline void RestoreDefaults(cublasContext* handle) {
+  for (const auto set : {SetCublasAtomicsMode, SetCublasMathMode, SetCublasPointerMode})
+    set(handle, 0);
+}
+inline void RestoreDefaults(void* /*handle*/) {}
+
 /// Owns the handle that it made, and never one that a client put in a Stream's public field.
+/// Destroying a handle spoils every capture that is under way, so the destructor keeps it for
+/// reuse.
 template <typename Library>
 class Handle {
+  using Context = typename Library::Context;
+
  public:
   Handle() = default;
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
-  ~Handle() { Reset(); }
+  ~Handle() {
+    if (entry_ == nullptr) return;
+    Pool& pool = *Immortal<Pool>();
+    const Mutex::Guard lock(pool.mutex);
+    entry_->next = std::exchange(pool.first, entry_);
+  }
 
   /// Null if the program does not link the library.
-  typename Library::Context* Make(CUstream_st* stream) {
+  Context* Make(CUstream_st* stream, int gpu_id) {
     Reset();
     if (!Library::Linked()) return nullptr;
-    int status = Library::Create(&handle_);
-    if (status != 0) handle_ = nullptr;
-    if (status == 0) status = Library::Attach(handle_, stream);
-    Require(status == 0, Library::kName, "failed with status ", status);
-    return handle_;
+    if (!Reuse(gpu_id)) {
+      Context* handle = nullptr;
+      Check(Library::Create(&handle));
+      entry_ = new Entry{handle, gpu_id, nullptr};
+    }
+    Check(Library::Attach(entry_->handle, stream));
+    return entry_->handle;
   }
 
   void Reset() {
-    if (handle_ != nullptr) Library::Destroy(std::exchange(handle_, nullptr));
+    if (entry_ != nullptr) Library::Destroy(entry_->handle);
+    delete std::exchange(entry_, nullptr);
   }
 
  private:
-  typename Library::Context* handle_ = nullptr;
+  struct Entry {
+    Context* handle;
+    int gpu_id;
+    Entry* next;
+  };
+
+  struct Pool {
+    Mutex mutex;
+    Entry* first = nullptr;
+  };
+
+  static void Check(int status) {
+    Require(status == 0, Library::kName, "failed with status ", status);
+  }
+
+  bool Reuse(int gpu_id) {
+    Pool& pool = *Immortal<Pool>();
+    const Mutex::Guard lock(pool.mutex);
+    Entry** link = &pool.first;
+    while (*link != nullptr && (*link)->gpu_id != gpu_id) link = &(*link)->next;
+    if (*link == nullptr) return false;
+    entry_ = std::exchange(*link, (*link)->next);
+    RestoreDefaults(entry_->handle);
+    return true;
+  }
+
+  Entry* entry_ = nullptr;
 };
 
 }  // namespace mshadow::detail

@@ -4,6 +4,11 @@
 
 #include <pthread.h>
 
+#include <ctime>
+
+#include "error.h"
+#include "fork.h"
+
 namespace mshadow::detail {
 
 class Mutex {
@@ -31,11 +36,28 @@ class Mutex {
   Mutex& operator=(const Mutex&) = delete;
   ~Mutex() { pthread_mutex_destroy(&mutex_); }
 
-  void Lock() { pthread_mutex_lock(&mutex_); }
+  /// \throws Error if it was locked before this process was forked, and so always will be.
+  void Lock() {
+    if (pthread_mutex_trylock(&mutex_) != 0) Wait();
+    __atomic_store_n(&holder_depth_, fork_depth, __ATOMIC_RELAXED);
+  }
   void Unlock() { pthread_mutex_unlock(&mutex_); }
 
  private:
+  /// A holder in this process has a second in which to say that it is one.
+  __attribute__((noinline)) void Wait() {
+    for (;;) {
+      timespec deadline{};
+      clock_gettime(CLOCK_REALTIME, &deadline);
+      ++deadline.tv_sec;
+      if (pthread_mutex_timedlock(&mutex_, &deadline) == 0) return;
+      Require(__atomic_load_n(&holder_depth_, __ATOMIC_RELAXED) == fork_depth, "Stream",
+              "this process was forked while another thread was using it");
+    }
+  }
+
   pthread_mutex_t mutex_;
+  int holder_depth_ = fork_depth;
 };
 
 }  // namespace mshadow::detail

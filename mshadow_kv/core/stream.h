@@ -5,8 +5,8 @@
 #include <new>
 #include <vector>
 
-#include "arena.h"
 #include "fault.h"
+#include "gpu_scratch.h"
 #include "handles.h"
 #include "mutex.h"
 
@@ -27,6 +27,7 @@ namespace detail {
 
 template <typename Device>
 class Call;
+class ThreadStream;
 
 /// What streams of both devices hold.
 class StreamBase {
@@ -36,16 +37,18 @@ class StreamBase {
 
   size_t ScratchBytes() const {
     const detail::Mutex::Guard lock(mutex_);
-    return arena_.bytes();
+    return arena_.bytes() + (other_scratch_ != nullptr ? other_scratch_->bytes() : 0);
   }
 
  protected:
   explicit StreamBase(Allocator* allocator) : allocator_(allocator) {}
-  ~StreamBase() = default;
+  ~StreamBase() { delete other_scratch_; }
 
   mutable Mutex mutex_;
   Allocator* allocator_;
   Arena arena_;
+  OtherScratch* other_scratch_ = nullptr;
+  bool keeps_scratch_ = true;  ///< Between calls.
 
   friend class ScratchScope;
 };
@@ -73,11 +76,12 @@ class Stream<cpu> : public detail::StreamBase {
 
  private:
   friend class detail::Call<cpu>;
+  friend class detail::ThreadStream;
 };
 
-/// A CUDA stream with its scratch memory; `ScratchBytes()` tells how much. Scratch that a captured
-/// graph uses stays valid until the Stream is destroyed. The layout is the same with and without
-/// CUDA's headers.
+/// A CUDA stream with its scratch memory; `ScratchBytes()` tells how much. Each captured graph gets
+/// scratch of its own, which stays valid until the graph or the Stream is destroyed. The layout is
+/// the same with and without CUDA's headers.
 template <>
 class Stream<gpu> : public detail::StreamBase {
  public:
@@ -212,15 +216,42 @@ Stream<Device>* NewStream(int dev_id = -1) {
 }
 
 /// Waits for a stream from NewStream(), and destroys it. Errors not yet collected by Wait() or
-/// Check() are dropped. Accepts null.
+/// Check() are dropped, and its handles are kept for later streams. Accepts null.
 template <typename Device>
 void DeleteStream(Stream<Device>* stream);
 
 /// \cond
+namespace detail {
+
+/// The default stream of a thread. Static objects may use it after the thread's own objects have
+/// been destroyed, so it only gives up its scratch then.
+class ThreadStream {
+ public:
+  static Stream<cpu>* Get() {
+    alignas(Stream<cpu>) thread_local char room[sizeof(Stream<cpu>)];
+    thread_local Stream<cpu>* stream = nullptr;
+    if (stream == nullptr) {
+      stream = new (room) Stream<cpu>();
+      thread_local const ThreadStream owner(stream);
+    }
+    return stream;
+  }
+
+ private:
+  explicit ThreadStream(Stream<cpu>* stream) : stream_(stream) {}
+  ~ThreadStream() {
+    stream_->arena_ = {};
+    stream_->keeps_scratch_ = false;
+  }
+
+  Stream<cpu>* stream_;
+};
+
+}  // namespace detail
+
 template <>
 inline Stream<cpu>* DefaultStream<cpu>() {
-  thread_local Stream<cpu> stream;
-  return &stream;
+  return detail::ThreadStream::Get();
 }
 
 template <>
@@ -255,18 +286,20 @@ void Stream<gpu>::Create(Owner& owner, Context** handle, HandleState* state) {
   const detail::GpuScope scope(Gpu());
   const detail::RelaxedCapture relaxed;
   Destroy(owner, handle, state);
-  *handle = owner.Make(stream_);
+  *handle = owner.Make(stream_, dev_id);
   if (*handle != nullptr) *state = OwnHandle;
 }
 
 inline void Stream<gpu>::Wait() {
   const detail::GpuScope scope(Gpu());
+  const detail::RelaxedCapture relaxed;
   detail::CheckCuda(cudaStreamSynchronize(stream_), "Stream::Wait");
   Check();
 }
 
 inline bool Stream<gpu>::CheckIdle() {
   const detail::GpuScope scope(Gpu());
+  const detail::RelaxedCapture relaxed;
   const cudaError_t status = cudaStreamQuery(stream_);
   if (status == cudaErrorNotReady) return false;
   detail::CheckCuda(status, "Stream::CheckIdle");
@@ -277,8 +310,8 @@ template <>
 inline Stream<gpu>* DefaultStream<gpu>() {
   const int id = detail::CurrentGpu();
   static auto* const streams = new Stream<gpu>*[DeviceCount<gpu>()]();  // Outlives static objects.
-  static detail::Mutex mutex;
-  const detail::Mutex::Guard lock(mutex);
+  static auto* const mutex = new detail::Mutex();
+  const detail::Mutex::Guard lock(*mutex);
   if (streams[id] == nullptr) streams[id] = new Stream<gpu>(nullptr, nullptr, id);
   return streams[id];
 }
@@ -286,6 +319,7 @@ inline Stream<gpu>* DefaultStream<gpu>() {
 template <>
 inline void DeleteStream<gpu>(Stream<gpu>* stream) {
   if (stream == nullptr) return;
+  const detail::RelaxedCapture relaxed;
   cudaStream_t cuda_stream = stream->stream_;
   cudaStreamSynchronize(cuda_stream);
   delete stream;

@@ -76,7 +76,7 @@ void AddTakeGrad(Tensor<Device, 2, DType> dst, Tensor<Device, 2, Wide> temp,
   const auto sums = detail::PlanOf(temp);
   detail::AssignPlan<sv::saveto>(call, sums, expr::tcast<Wide>(dst), sums.rows, sums.cols);
   detail::SumGradient(call, batch, expr::tcast<Wide>(src), detail::AddToRows<Wide>{sums});
-  detail::AssignPlan<sv::saveto>(call, detail::PlanOf(dst), expr::tcast<DType>(temp), sums.rows,
+  detail::AssignPlan<sv::saveto>(call, detail::PlanOf(dst), detail::Rounded<DType>(temp), sums.rows,
                                  sums.cols);
   call.Finish();
 }

@@ -116,6 +116,26 @@ struct UpdateRows {
   }
 };
 
+/// The work of kv::Update(). Returns the batch, as it sorted it.
+template <typename Rule, typename Device, typename DType, typename Rows, typename Grad>
+SortedBatch ApplyRule(Call<Device>& call, const Rule& rule, const Tensor<Device, 2, DType>& weights,
+                      Tensor<Device, 2, float> state, const Rows& rows, const Grad& grad) {
+  static_assert(std::is_base_of_v<kv::Optimizer, Rule>, "a rule derives from kv::Optimizer");
+  static_assert(kIsReal<DType>, "weights must be real numbers");
+  if constexpr (Rule::kStates == 0) {
+    state = {};
+  } else {
+    RequireShape(call, "state", state,
+                 Shape2(weights.size(0), kv::StateDim<Rule>(weights.size(1))));
+  }
+  rule.rate.Check(call, "rate");
+  rule.step.Check(call, "step");
+  const auto batch = PrepareBatch(call, weights, rows, IdPolicy::kSkipNoRow, grad);
+  SumGradient(call, batch, grad,
+              UpdateRows<Rule, DType>{rule, PlanOf(weights), PlanOf(state), batch.positions});
+  return batch;
+}
+
 }  // namespace detail
 
 namespace kv {
@@ -135,21 +155,8 @@ namespace kv {
 template <typename Rule, typename Device, typename DType, typename Rows, typename Grad>
 void Update(const Rule& rule, Tensor<Device, 2, DType> weights, Tensor<Device, 2, float> state,
             const Rows& rows, const Grad& grad) {
-  static_assert(std::is_base_of_v<Optimizer, Rule>, "a rule derives from kv::Optimizer");
-  static_assert(detail::kIsReal<DType>, "weights must be real numbers");
   detail::Call<Device> call("kv::Update", weights.stream_);
-  if constexpr (Rule::kStates == 0) {
-    state = {};
-  } else {
-    detail::RequireShape(call, "state", state,
-                         Shape2(weights.size(0), StateDim<Rule>(weights.size(1))));
-  }
-  rule.rate.Check(call, "rate");
-  rule.step.Check(call, "step");
-  const auto batch = detail::PrepareBatch(call, weights, rows, detail::IdPolicy::kSkipNoRow, grad);
-  SumGradient(call, batch, grad,
-              detail::UpdateRows<Rule, DType>{rule, detail::PlanOf(weights), detail::PlanOf(state),
-                                              batch.positions});
+  detail::ApplyRule(call, rule, weights, state, rows, grad);
   call.Finish();
 }
 

@@ -4,7 +4,7 @@
 
 #include <cooperative_groups.h>
 
-#include "launch.cuh"
+#include "cooperative.cuh"
 
 namespace mshadow::detail {
 

@@ -78,30 +78,6 @@ inline int Multiprocessors(const Call<gpu>& call) {
   return Attribute(call, cudaDevAttrMultiProcessorCount);
 }
 
-/// How many blocks of `kernel` the GPU holds at once. It also lifts the kernel's default limit on
-/// shared memory.
-template <typename Kernel>
-int ResidentBlocks(const Call<gpu>& call, Kernel* kernel, int threads, size_t shared_bytes = 0) {
-  if (shared_bytes > 0) {
-    call.Check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                    static_cast<int>(shared_bytes)));
-  }
-  int each = 0;
-  call.Check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, threads, shared_bytes));
-  return each * Multiprocessors(call);
-}
-
-/// Launches at most ResidentBlocks() blocks, which may then wait for each other.
-template <typename... Params>
-void LaunchTogether(const Call<gpu>& call, void (*kernel)(Params...), Grid grid,
-                    Given<Params>... params) {
-  cudaLaunchAttribute together{};
-  together.id = cudaLaunchAttributeCooperative;
-  together.val.cooperative = 1;
-  void* arguments[] = {static_cast<void*>(&params)...};
-  LaunchWith(call, &together, reinterpret_cast<const void*>(kernel), grid, arguments);
-}
-
 /// The shared memory whose size the launch gave.
 template <typename T>
 __device__ T& DynamicShared() {

@@ -2,6 +2,8 @@
 /// The hash and the probe loop of every table.
 #pragma once
 
+#include <ctime>
+
 #include "../core/bits.h"
 #include "../core/number.h"
 
@@ -27,29 +29,45 @@ inline constexpr auto kHashFactor =
 template <typename Word>
 inline constexpr auto kHashInverse =
     static_cast<Word>(sizeof(Word) == 8 ? 0xcfee444d8b59a89bULL : 0x119de1f3U);
-/// The key whose hash is 0, which should not be a common one.
-template <typename Word>
-inline constexpr auto kHashSalt = static_cast<Word>(0x9e3779b97f4a7c15ULL);
 
-/// A bijection, so a table may hold hashes in place of keys.
-template <typename Key>
-MSHADOW_XINLINE constexpr BitsOf<Key> HashOf(Key key) {
-  using Word = BitsOf<Key>;
-  return FoldAndMultiply<Word>(static_cast<Word>(key) ^ kHashSalt<Word>, kHashFactor<Word>);
-}
+/// One of many hash functions. A structure that hands out keys in the order of their hashes would
+/// crowd them into a corner of another with the same function, so each draws its own.
+struct Hasher {
+  /// Tests set it, to make keys with chosen hashes.
+  static inline uint32_t forced_salt = 0;
 
-template <typename Key>
-MSHADOW_XINLINE constexpr Key KeyOfHash(BitsOf<Key> hash) {
-  using Word = BitsOf<Key>;
-  return static_cast<Key>(FoldAndMultiply<Word>(hash, kHashInverse<Word>) ^ kHashSalt<Word>);
-}
+  uint32_t salt;
 
-/// A key's hash with its bytes reversed. Grouping by a tag's low bytes gathers the keys that have
-/// neighbouring homes in a table, while its high bytes still spread them over a small one.
-template <typename Key>
-MSHADOW_XINLINE BitsOf<Key> TagOf(Key key) {
-  return ReverseBytes(HashOf(key));
-}
+  /// By the clock too, as keys pass between processes.
+  static Hasher Draw() {
+    static uint64_t draws = 0;
+    if (forced_salt != 0) return {forced_salt};
+    timespec now{};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    const uint64_t draw = __atomic_add_fetch(&draws, 1, __ATOMIC_RELAXED);
+    return {static_cast<uint32_t>(Mix(draw, now.tv_sec * 1000000000 + now.tv_nsec))};
+  }
+
+  /// A bijection, so a table may hold hashes in place of keys.
+  template <typename Key>
+  MSHADOW_XINLINE BitsOf<Key> operator()(Key key) const {
+    using Word = BitsOf<Key>;
+    return FoldAndMultiply<Word>(static_cast<Word>(key) ^ salt, kHashFactor<Word>);
+  }
+
+  template <typename Key>
+  MSHADOW_XINLINE Key KeyOf(BitsOf<Key> hash) const {
+    using Word = BitsOf<Key>;
+    return static_cast<Key>(FoldAndMultiply<Word>(hash, kHashInverse<Word>) ^ salt);
+  }
+
+  /// A key's hash with its bytes reversed. Grouping by a tag's low bytes gathers the keys that have
+  /// neighbouring homes in a table, while its high bytes still spread them over a small one.
+  template <typename Key>
+  MSHADOW_XINLINE BitsOf<Key> TagOf(Key key) const {
+    return ReverseBytes((*this)(key));
+  }
+};
 
 /// The first of `count` places for a hash, which its upper bits choose.
 template <typename Word, typename Count>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../core/bits.h"
+#include "../core/fork.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -16,7 +17,8 @@ inline constexpr int64_t kWorkPerThread = 1 << 15;
 /// How many threads are worth waking for `work` simple operations.
 inline int ThreadsFor([[maybe_unused]] int64_t work) {
 #ifdef _OPENMP
-  if (work < 2 * kWorkPerThread || omp_in_parallel() != 0) return 1;
+  // In a forked child, GCC's OpenMP would wait forever for its parent's threads.
+  if (work < 2 * kWorkPerThread || omp_in_parallel() != 0 || fork_depth > 0) return 1;
   return static_cast<int>(Min<int64_t>(omp_get_max_threads(), work / kWorkPerThread));
 #else
   return 1;

@@ -6,14 +6,25 @@
 
 namespace mshadow::detail {
 
+/// Copies `count` items, in stream order, between any memory that the call's device can reach.
+template <typename Device, typename T>
+void CopyItems([[maybe_unused]] const Call<Device>& call, T* to, const T* from, int64_t count) {
+  if (count == 0) return;
+  if constexpr (Device::kDevCPU) {
+    std::memcpy(static_cast<void*>(to), from, count * sizeof(T));
+  } else {
+#if MSHADOW_USE_CUDA
+    call.Check(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, call.cuda_stream()));
+#endif
+  }
+}
+
 /// Waits for the stream, and returns what is then at `on_device`.
 template <typename Device, typename T>
 T Await(const Call<Device>& call, T* on_device) {
   call.Require(!call.Capturing(), "cannot wait while its stream is being captured");
   T value{};
-  const auto bytes = [](T* data) { return reinterpret_cast<uint8_t*>(data); };
-  Copy(Tensor<cpu, 1, uint8_t>(bytes(&value), Shape1(sizeof(T))),
-       Tensor<Device, 1, uint8_t>(bytes(on_device), Shape1(sizeof(T))), call.stream());
+  CopyItems(call, &value, on_device, 1);
   call.stream()->Wait();
   return value;
 }

@@ -56,10 +56,11 @@ struct Footprint {
            (stride == other.stride || rows == 1);
   }
 
+  /// No rows are not exempt, as those of an empty table grow under a captured graph.
   template <typename Device>
   bool PacksRows(int n) const {
     return CanPack<Device>(data, n, item_size) &&
-           (rows <= 1 || CanPackEvery<Device>(stride, n, item_size));
+           (rows == 1 || CanPackEvery<Device>(stride, n, item_size));
   }
 
   template <typename Device>

@@ -95,12 +95,32 @@ struct Cast {
   }
 };
 
+/// Cast for the library's own results, which must not drift toward zero as mshadow's bfloat16 does.
+template <typename DType>
+struct Round {
+  template <typename From>
+  MSHADOW_XINLINE static DType Map(From value) {
+    if constexpr (std::is_same_v<DType, bfloat::bf16_t> && !std::is_same_v<From, DType>) {
+      return DType::Binary(FloatToNearestBfloat(static_cast<float>(value)));
+    } else {
+      return Cast<DType>::Map(value);
+    }
+  }
+};
+
+/// Each item, by Round.
 template <typename DType, typename From, int n>
 MSHADOW_XINLINE Packet<DType, n> CastPacket(const Packet<From, n>& packet) {
   Packet<DType, n> result;
   MSHADOW_UNROLL
-  for (int i = 0; i < n; ++i) result[i] = Cast<DType>::Map(packet[i]);
+  for (int i = 0; i < n; ++i) result[i] = Round<DType>::Map(packet[i]);
   return result;
+}
+
+/// `tcast` by Round.
+template <typename DType, typename A, typename From, int kind>
+auto Rounded(const expr::Exp<A, From, kind>& a) {
+  return MakeMap<Round<DType>, DType, kind>(a.self());
 }
 
 /// Admits a plain number beside an expression. Complex expressions have operators of their own.

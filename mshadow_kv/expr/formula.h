@@ -17,7 +17,7 @@ class FormulaNode
   }
 
   MSHADOW_XINLINE DType Eval(int64_t y, int64_t x) const {
-    return Cast<DType>::Map(operands_.Pass(formula_, y, x));
+    return Round<DType>::Map(operands_.Pass(formula_, y, x));
   }
 
   template <typename Device>

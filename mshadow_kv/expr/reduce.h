@@ -37,7 +37,7 @@ struct SaveResult {
   MSHADOW_XINLINE void operator()(int64_t i, const typename Folder::State& state) const {
     const DivMod at = flat ? DivMod{0, i} : cols(i);
     const auto scaled = op::mul::Map(Cast<Accumulator<DType>>::Map(Folder::Result(state)), scale);
-    dst.template Store<Saver>(at.quotient, at.remainder, Splat<1>(Cast<DType>::Map(scaled)));
+    dst.template Store<Saver>(at.quotient, at.remainder, Splat<1>(Round<DType>::Map(scaled)));
   }
 };
 

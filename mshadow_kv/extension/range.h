@@ -6,7 +6,7 @@
 
 #include "../core/number.h"
 #include "../exec/divider.h"
-#include "../expr/node.h"
+#include "../expr/elementwise.h"
 
 namespace mshadow {
 namespace detail {
@@ -23,7 +23,7 @@ class RangeNode : public Node<RangeNode<DType>, DType, 1, kAnyDevice> {
     // Integers wrap, so a product that overflows on the way to a value in range does no harm.
     using Wide = std::conditional_t<kIsReal<DType>, Accumulator<DType>, uint64_t>;
     const auto steps = static_cast<Wide>(repeat_(x).quotient);
-    return static_cast<DType>(static_cast<Wide>(start_) + steps * static_cast<Wide>(step_));
+    return Round<DType>::Map(static_cast<Wide>(start_) + steps * static_cast<Wide>(step_));
   }
 
   template <typename Device>

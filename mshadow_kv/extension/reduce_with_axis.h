@@ -60,7 +60,7 @@ class ReduceAxisNode : public Node<ReduceAxisNode<Reducer, position, Src, src_di
           src_.Eval(along_row ? row : row + k * split_.inner.divisor(), along_row ? k : col);
       Folder::Merge(state, Folder::Of(term, k));
     }
-    return Cast<DType>::Map(Folder::Result(state));
+    return Round<DType>::Map(Folder::Result(state));
   }
 
   template <typename Device>

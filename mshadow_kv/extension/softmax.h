@@ -48,8 +48,8 @@ struct Normalizing {
     MSHADOW_UNROLL
     for (int i = 0; i < n; ++i) {
       const auto state = states[of_rows ? y : classes(y).quotient * src.cols + x + i];
-      items[i] =
-          kv::Exponential(static_cast<Accumulator<DType>>(items[i]) - state.peak) / state.total;
+      items[i] = Round<DType>::Map(
+          kv::Exponential(static_cast<Accumulator<DType>>(items[i]) - state.peak) / state.total);
     }
     return items;
   }

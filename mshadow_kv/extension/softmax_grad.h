@@ -50,7 +50,7 @@ void SubtractTargets(const char* call, Tensor<Device, dim, DType> dst,
   const Targets<Real, dim> targets{
       1 - Real(alpha), Real(alpha) / Max<int64_t>(int64_t{shape[1]} - 1, 1), Divider(shape[1]),
       ignored != nullptr, ignored ? ToInt64(*ignored) : 0};
-  dst = expr::tcast<DType>(
+  dst = Rounded<DType>(
       expr::F<Excess>(expr::tcast<Real>(probabilities), MakeFormula<Real>(targets, shape, labels)));
 }
 

@@ -1,15 +1,13 @@
 /// \file
-/// Files that are read at any offset, and files that replace others whole or not at all.
+/// Files that are read and written at any offset.
 #pragma once
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
-#include <filesystem>
 #include <string>
 #include <utility>
 
@@ -43,6 +41,8 @@ class File {
     // The disk starts now, and not at the flush, which reports any failure.
     sync_file_range(descriptor_, offset, bytes, SYNC_FILE_RANGE_WRITE);
   }
+
+  virtual bool in_memory() const { return false; }
 
   const std::string& path() const { return path_; }
 
@@ -97,57 +97,6 @@ class InputFile : public File {
 
  private:
   int64_t size_;
-};
-
-/// It is written as `<path>.partial`, which Commit() renames. That name is fixed, so that the next
-/// save reuses whatever a killed one left, and locked, so that saves to one path take turns.
-class OutputFile : public File {
- public:
-  OutputFile(const char* call, const std::string& path)
-      : File(call, path), target_(Resolve(path)), partial_(target_.string() + ".partial") {
-    Require(!target_.empty(), "it is not a usable path");
-    struct stat old{};
-    const bool replaces = stat(target_.c_str(), &old) == 0;
-    Require(!replaces || S_ISREG(old.st_mode), "it is not a regular file");
-    while (!Claim()) continue;
-    Check(ftruncate(descriptor_, 0) == 0, "write");
-    if (replaces) fchmod(descriptor_, old.st_mode & 0777);
-  }
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile() override {
-    if (!committed_) unlink(partial_.c_str());
-  }
-
-  /// With links followed, so that they stay links. Empty if that fails.
-  static std::filesystem::path Resolve(const std::string& path) {
-    std::error_code error;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
-  }
-
-  void Flush() const { Check(fsync(descriptor_) == 0, "flush"); }
-
-  /// Follows Flush(). Should the folder's flush fail, the new file is in place, but might not
-  /// outlast a loss of power.
-  void Commit() {
-    Check(rename(partial_.c_str(), target_.c_str()) == 0, "rename");
-    committed_ = true;
-    Open(target_.parent_path(), O_RDONLY | O_DIRECTORY, "open its folder");
-    Check(fsync(descriptor_) == 0, "flush its folder");
-  }
-
- private:
-  /// False if the file that it waited for has been renamed or removed meanwhile.
-  bool Claim() {
-    const struct stat opened = Open(partial_, O_WRONLY | O_CREAT | O_NOFOLLOW, "create");
-    if (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) return false;
-    struct stat named{};
-    return stat(partial_.c_str(), &named) == 0 && named.st_ino == opened.st_ino;
-  }
-
-  std::filesystem::path target_;
-  std::string partial_;
-  bool committed_ = false;
 };
 
 }  // namespace mshadow::detail::io

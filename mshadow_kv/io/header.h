@@ -5,18 +5,13 @@
 
 #include <nlohmann/json.hpp>
 
-#include "conveyor.h"
+#include "chunks.h"
 #include "manifest.h"
+#include "output_file.h"
 
 namespace mshadow::detail::io {
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors files are little-endian");
-
-enum Section { kEntries, kErased, kWaiting, kSections };
-
-inline int64_t CountOf(const kv::CheckpointInfo& info, Section section) {
-  return section == kEntries ? info.entries : section == kErased ? info.erased : info.waiting;
-}
 
 class Header {
  public:
@@ -65,33 +60,24 @@ class Header {
 
   const File& file() const { return file_; }
   const kv::CheckpointInfo& info() const { return info_; }
-  int64_t count(Section section) const { return CountOf(info_, section); }
 
-  /// Where a section's records are, with checksums of nothing yet.
-  Fields FieldsOf(Section section) const {
-    Fields fields;
+  /// Where each section's records are. The checksums are those that a file that is read must have.
+  std::vector<Segment> Segments() const {
+    std::vector<Segment> segments;
+    for (const Section section : {kEntries, kErased, kWaiting})
+      segments.push_back({section, count(section), {}});
     for (const Stored& tensor : tensors_) {
-      if (tensor.section != section) continue;
+      std::vector<Field>& fields = segments[tensor.section].fields;
       fields.resize(Max(fields.size(), tensor.field + 1));
-      fields[tensor.field] = {&file_, data_start_ + tensor.begin, tensor.item_bytes, 0};
+      fields[tensor.field] = {&file_, data_start_ + tensor.begin, tensor.item_bytes, tensor.name,
+                              tensor.crc};
     }
-    return fields;
+    return segments;
   }
 
-  /// Checks the checksums of those fields that were read.
-  void Verify(Section section, const Fields& read) const {
-    for (const Stored& tensor : tensors_) {
-      file_.Require(tensor.section != section || read[tensor.field].file == nullptr ||
-                        read[tensor.field].crc == tensor.crc,
-                    "it is damaged: the checksum of \"", tensor.name, "\" is wrong");
-    }
-  }
-
-  /// Takes the checksums of a section that was written.
-  void Record(Section section, const Fields& written) {
-    for (Stored& tensor : tensors_) {
-      if (tensor.section == section) tensor.crc = written[tensor.field].crc.value_or(0);
-    }
+  /// Takes the checksums of Segments() that have been written.
+  void Record(const std::vector<Segment>& written) {
+    for (Stored& tensor : tensors_) tensor.crc = written[tensor.section].fields[tensor.field].crc;
   }
 
   /// Names the file by its contents, and writes the header.
@@ -120,6 +106,10 @@ class Header {
     int64_t item_bytes, bytes, begin;
     uint32_t crc;
   };
+
+  int64_t count(Section section) const {
+    return section == kEntries ? info_.entries : section == kErased ? info_.erased : info_.waiting;
+  }
 
   void Describe() {
     const auto add = [&](Section section, int field, const char* name, const std::string& type,

@@ -2,7 +2,9 @@
 /// Reading checkpoints into a kv::HashTable.
 #pragma once
 
-#include "restore.h"
+#include "../table/table_writer.h"
+#include "header.h"
+#include "pages.h"
 #include "source.h"
 
 namespace mshadow {
@@ -37,60 +39,88 @@ inline void RequireSameKind(const File& file, const kv::TableOptions& saved,
 }
 
 template <typename Key>
-void RequireParent(const File& file, uint64_t parent, const Lineage& lineage,
-                   const Census<Key>& census, const kv::Shard& shard) {
-  file.Require(!lineage.ids.empty() && lineage.ids.back() == parent,
+void RequireParent(const File& file, uint64_t parent, const CheckpointChain& chain,
+                   const Occupancy<Key>& table, const kv::Shard& shard) {
+  file.Require(!chain.ids.empty() && chain.ids.back() == parent,
                "it is an increment, and its parent is not the checkpoint that the table last "
                "loaded or saved");
-  file.Require(lineage.step == census.step && lineage.size == census.size(),
+  file.Require(chain.step == table.step && chain.size == table.size(),
                "it is an increment, and the table has changed since its parent");
-  file.Require(lineage.shard.index == shard.index && lineage.shard.count == shard.count,
+  file.Require(chain.shard.index == shard.index && chain.shard.count == shard.count,
                "it is an increment, and its parent was loaded for another shard");
 }
 
-template <typename Device, typename Key, typename DType, typename Layout>
-void LoadTable(Call<Device>& call, TableEngine<Device, Key, DType>& engine, const Layout& layout,
-               const kv::LoadOptions& options) {
-  Source<Device, Key, DType, Layout> source(call, layout, engine.options().dim, options.shard);
-  const kv::CheckpointInfo& info = source.info();
-  if (!options.rows_only) RequireSameKind(source.file(), info.options, engine.options());
-  Restorer<Device, Key, DType> restorer(call, engine, source.longest_chunk());
-  const auto& before = restorer.before();
-  const bool increment = info.parent != 0, keeps = increment || options.merge;
-  const bool appends = before.size() == 0 && !increment;
-  if (increment) RequireParent(source.file(), info.parent, engine.lineage, before, options.shard);
-
-  const auto present = [&](const Chunk& chunk) { return keeps ? restorer.CountPresent(chunk) : 0; };
-  int64_t size = (keeps ? before.size() : 0) + source.Survey(before.size() > 0, present);
-  source.Read(kErased, false, [&](const Chunk& chunk) { size -= present(chunk); });
-  source.Read(kWaiting, false, [](const Chunk& /*chunk*/) {});
-
-  Lineage lineage =
-      increment
-          ? engine.lineage
-          : Lineage{
-                {}, 0, 0, options.shard, options.merge, !options.merge && options.shard.count == 1};
-  lineage.ids.push_back(info.id);
-  lineage.exact = lineage.exact && !options.rows_only && info.id != 0;
-  lineage.step = keeps ? std::max(before.step, info.step) : info.step;
-  restorer.Apply(source.file(), std::max<int64_t>(size, 0), [&] {
-    if (!keeps || appends) restorer.Clear();
-    if (appends)
-      source.Aim(engine.values().data, options.rows_only ? nullptr : engine.state().data);
-    source.Read(kErased, false, [&](const Chunk& chunk) { restorer.Erase(chunk); });
-    source.Read(kEntries, false, [&](Chunk chunk) {
-      if (options.rows_only) chunk.fields[kState] = chunk.fields[kScores] = nullptr;
-      appends ? restorer.Append(chunk) : restorer.Put(chunk, lineage.step);
-    });
-    source.file().Require(!appends || !restorer.KeysRepeat(), "it is damaged: a key repeats");
-    if (!lineage.merged) engine.ClearWaiting(call);
-    source.Read(kWaiting, false,
-                [&](const Chunk& chunk) { restorer.PutWaiting(chunk, lineage.step); });
-    return lineage.step;
+/// How many of a section's keys the writer's table has.
+template <typename Device, typename Key, typename DType>
+int64_t CountPresent(TableWriter<Device, Key, DType>& writer, Source<Device, Key>& source,
+                     Section section) {
+  int64_t count = 0;
+  if (writer.before().size() == 0) return count;
+  source.ReadKeys(section, [&](const Chunk& chunk) {
+    const bool* present = writer.Contains(chunk.As<Key>(kKeys), chunk.count);
+    count += std::count(present, present + chunk.count, true);
   });
-  lineage.size = engine.Size(call);
-  engine.FindChanges(call);
-  engine.StartFrom(call, std::move(lineage));
+  return count;
+}
+
+/// The chain of a table that has loaded `info`.
+inline CheckpointChain ChainAfter(CheckpointChain chain, const kv::CheckpointInfo& info,
+                                  const kv::LoadOptions& options) {
+  if (info.parent == 0) {
+    chain = {};
+    chain.shard = options.shard;
+    chain.merged = options.merge;
+    chain.exact = !options.merge && options.shard.count == 1;
+  }
+  chain.ids.push_back(info.id);
+  chain.exact = chain.exact && !options.rows_only && info.id != 0;
+  return chain;
+}
+
+template <typename Device, typename Key, typename DType>
+void LoadTable(const char* name, kv::HashTable<Device, Key, DType>& table, const File& file,
+               const kv::CheckpointInfo& info, std::vector<Segment> segments,
+               const kv::LoadOptions& options) {
+  TableWriter<Device, Key, DType> writer(name, table);
+  Source<Device, Key> source(writer.call(), std::move(segments), options.shard, info.step);
+  RequireSameTypes<Key, DType>(file, info, table.options().dim);
+  if (!options.rows_only) RequireSameKind(file, info.options, table.options());
+  const CheckpointChain& parents = writer.LockChain();
+  source.LockTable(writer);
+
+  const Occupancy<Key>& before = writer.before();
+  const bool increment = info.parent != 0, keeps = increment || options.merge;
+  if (increment) RequireParent(file, info.parent, parents, before, options.shard);
+  const CheckpointChain chain = ChainAfter(parents, info, options);
+  WritePlan plan;
+  plan.size = source.CountEntries();
+  if (keeps) {
+    plan.size += before.size() - CountPresent(writer, source, kEntries) -
+                 CountPresent(writer, source, kErased);
+  }
+  plan.waiting = info.waiting;
+  plan.longest_page = source.longest_chunk();
+  plan.step = keeps ? Max(before.step, info.step) : info.step;
+  RequireRoom(file, plan.size, writer.limit());
+  const auto accept_scores = [&] {
+    if (!options.rows_only && source.has_other_scores()) writer.AcceptScores();
+  };
+  accept_scores();
+
+  writer.Apply(plan, [&] {
+    if (!keeps) writer.Clear();
+    source.Read(kErased,
+                [&](const Chunk& chunk) { writer.Erase(chunk.As<Key>(kKeys), chunk.count); });
+    source.Read(kEntries, [&](Chunk chunk) {
+      if (options.rows_only) chunk.fields[kState] = chunk.fields[kScores] = nullptr;
+      accept_scores();  // Of a file that was not checked first, it learns only now.
+      writer.Insert(EntriesOf<Key, DType>(chunk));
+    });
+    file.Require(before.size() > 0 || writer.size() == plan.size, "it is damaged: a key repeats");
+    if (!chain.merged) writer.ClearWaiting();
+    source.Read(kWaiting, [&](const Chunk& chunk) { writer.Insert(WaitingOf<Key>(chunk)); });
+  });
+  writer.Commit(chain, increment);
 }
 
 }  // namespace detail::io
@@ -99,8 +129,9 @@ namespace kv {
 
 /// Makes `table` what a checkpoint from either device holds or, given an increment, brings it from
 /// that one's parent up to date. The table keeps its own options, grows as needed, and evicts
-/// nothing. Row numbers change. It waits. A table that has keys reads the file twice, first to
-/// check it.
+/// nothing. Row numbers change. It waits. Other threads' calls go on while the file is read and
+/// checked, and see the table as it was or as it becomes. For that it may hold the file in memory;
+/// if there is too little, they wait while it is read a second time.
 /// \return the file's header, notes included
 /// \throws Error, naming the file and the cause, if it is damaged, of a newer format, out of order,
 /// of other types or widths, or has too many keys; or if memory runs out. The table is then as it
@@ -108,10 +139,9 @@ namespace kv {
 template <typename Device, typename Key, typename DType>
 CheckpointInfo Load(HashTable<Device, Key, DType>& table, const std::string& path,
                     const LoadOptions& options = {}) {
-  auto call = detail::Insides::Gate(table).Write("kv::Load");
-  const detail::io::InputFile file(call.name(), path);
+  const detail::io::InputFile file("kv::Load", path);
   const detail::io::Header header(file);
-  detail::io::LoadTable(call, detail::Insides::Engine(table), header, options);
+  detail::io::LoadTable("kv::Load", table, file, header.info(), header.Segments(), options);
   return header.info();
 }
 

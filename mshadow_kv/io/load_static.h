@@ -2,72 +2,11 @@
 /// Reading checkpoints into a kv::StaticTable.
 #pragma once
 
-#include "../table/static_table.h"
+#include "../table/static_writer.h"
+#include "header.h"
 #include "source.h"
 
-namespace mshadow {
-namespace detail::io {
-
-/// Indexes keys that are distinct and absent, as the rows from `first` on.
-template <typename Key>
-struct IndexRows {
-  Index<Key> index;
-  const Key* keys;
-  int64_t first, n;
-  int64_t* size;
-
-  MSHADOW_XINLINE void operator()(int64_t i) const {
-    index.Add(keys[i], static_cast<int32_t>(first + i));
-    if (i == 0) *size = first + n;
-  }
-};
-
-struct StaticLoader {
-  template <typename Device, typename Key, typename DType>
-  static kv::CheckpointInfo Load(kv::StaticTable<Device, Key, DType>& table,
-                                 const std::string& path, const kv::Shard& shard) {
-    auto call = table.gate_.Write("kv::Load");
-    auto* size = table.size_.template As<int64_t>();
-    const int64_t dim = table.dim();
-    const InputFile file(call.name(), path);
-    const Header header(file);
-    Source<Device, Key, DType> source(call, header, dim, shard);
-    kv::CheckpointInfo info = source.info();
-    source.file().Require(info.parent == 0,
-                          "it is an increment: load it into a HashTable, and save that whole");
-    const int64_t count =
-        source.Survey(Await(call, size) > 0, [](const Chunk& /*chunk*/) { return 0; });
-    source.Read(kWaiting, false, [](const Chunk& /*chunk*/) {});
-    const auto require_room = [&](int64_t keys) {
-      source.file().Require(keys <= table.capacity(), "the table would have ", keys,
-                            " keys, and can hold ", table.capacity());
-    };
-    require_room(count);
-
-    table.Empty(call);
-    try {
-      int64_t first = 0;
-      source.Read(kEntries, false, [&](const Chunk& chunk) {
-        const int64_t n = chunk.count;
-        require_room(first + n);
-        ForEach(call, n, IndexRows<Key>{table.index(), chunk.As<Key>(kKeys), first, n, size});
-        AssignPlan<sv::saveto>(
-            call, Matrix<DType>{table.rows_.template As<DType>() + first * dim, n, dim, dim},
-            Matrix<DType>{chunk.As<DType>(kValues), n, dim, dim}, n, dim);
-        first += n;
-      });
-    } catch (...) {
-      table.Empty(call);
-      throw;
-    }
-    call.stream()->Wait();
-    return info;
-  }
-};
-
-}  // namespace detail::io
-
-namespace kv {
+namespace mshadow::kv {
 
 /// Makes the entries of `table` the keys and rows of a full checkpoint, or of one `shard` of it.
 /// `Inspect(path).entries` is a capacity that will do. It waits, returns and throws as the Load()
@@ -75,8 +14,27 @@ namespace kv {
 template <typename Device, typename Key, typename DType>
 CheckpointInfo Load(StaticTable<Device, Key, DType>& table, const std::string& path,
                     const Shard& shard = {}) {
-  return detail::io::StaticLoader::Load(table, path, shard);
+  namespace io = detail::io;
+  const io::InputFile file("kv::Load", path);
+  const io::Header header(file);
+  detail::StaticTableWriter<Device, Key, DType> writer("kv::Load", table);
+  io::Source<Device, Key> source(writer.call(), header.Segments(), shard, header.info().step);
+  io::RequireSameTypes<Key, DType>(file, header.info(), table.dim());
+  file.Require(header.info().parent == 0,
+               "it is an increment: load it into a HashTable, and save that whole");
+  source.LockTable(writer);
+  io::RequireRoom(file, source.CountEntries(), table.capacity());
+  writer.Clear();
+  try {
+    source.Read(io::kEntries, [&](const io::Chunk& chunk) {
+      writer.Append(chunk.As<Key>(io::kKeys), chunk.As<DType>(io::kValues), chunk.count);
+    });
+    source.Read(io::kWaiting, [](const io::Chunk& /*chunk*/) {});
+  } catch (...) {
+    writer.Clear();
+    throw;
+  }
+  return header.info();
 }
 
-}  // namespace kv
-}  // namespace mshadow
+}  // namespace mshadow::kv

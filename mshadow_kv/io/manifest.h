@@ -47,9 +47,20 @@ std::string TypeName() {
   return std::is_same_v<T, bool> ? "BOOL" : kind + std::to_string(8 * sizeof(T));
 }
 
+/// That of a file with no records yet.
+template <typename Key, typename DType>
+kv::CheckpointInfo InfoFor(const kv::TableOptions& options, uint64_t step) {
+  kv::CheckpointInfo info;
+  info.key_type = TypeName<Key>();
+  info.value_type = TypeName<DType>();
+  info.options = options;
+  info.step = step;
+  return info;
+}
+
 /// 0 for no such type.
 inline int64_t TypeBytes(const std::string& name) {
-  static const std::map<std::string, int64_t> bytes = {
+  const std::map<std::string, int64_t> bytes = {
       {"BOOL", 1}, {"I8", 1},  {"U8", 1},  {"I16", 2}, {"U16", 2}, {"F16", 2}, {"BF16", 2},
       {"I32", 4},  {"U32", 4}, {"F32", 4}, {"I64", 8}, {"U64", 8}, {"F64", 8}};
   const auto found = bytes.find(name);

@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <list>
 
-#include "extract.h"
-#include "restore.h"
+#include "load.h"
 
 namespace mshadow {
 namespace kv {
@@ -31,138 +30,100 @@ template <typename Opened, typename Key, typename DType>
 struct RawShard {
   Opened keys, values;
   std::optional<Opened> scores;
-  Fields fields;
 
-  RawShard(const char* call, const kv::RawFiles& files, int64_t dim)
+  RawShard(const char* call, const kv::RawFiles& files)
       : keys(call, files.keys), values(call, files.values) {
     if (!files.scores.empty()) scores.emplace(call, files.scores);
-    fields = {{&keys, 0, sizeof(Key)},
-              {&values, 0, dim * int64_t{sizeof(DType)}},
-              {},
-              {scores ? &*scores : nullptr, 0, sizeof(uint64_t)}};
   }
-};
 
-template <typename Key, typename DType>
-struct RawInput : RawShard<InputFile, Key, DType> {
-  int64_t count;
+  Segment SegmentOf(int64_t count, int64_t dim) const {
+    Segment segment{kEntries, count, std::vector<Field>(kScores + 1)};
+    segment.fields[kKeys] = {&keys, 0, sizeof(Key)};
+    segment.fields[kValues] = {&values, 0, dim * int64_t{sizeof(DType)}};
+    if (scores) segment.fields[kScores] = {&*scores, 0, sizeof(uint64_t)};
+    return segment;
+  }
 
-  RawInput(const char* call, const kv::RawFiles& files, int64_t dim)
-      : RawShard<InputFile, Key, DType>(call, files, dim),
-        count(this->keys.size() / int64_t{sizeof(Key)}) {
-    this->keys.Require(this->keys.size() % sizeof(Key) == 0, "its ", this->keys.size(),
-                       " bytes are no whole number of keys of ", sizeof(Key), " bytes");
+  /// All that files which are read hold. Their sizes must agree.
+  Segment Contents(int64_t dim) const {
+    keys.Require(keys.size() % sizeof(Key) == 0, "its ", keys.size(),
+                 " bytes are no whole number of keys of ", sizeof(Key), " bytes");
+    const int64_t count = keys.size() / int64_t{sizeof(Key)};
     const auto require = [&](const InputFile& file, int64_t item_bytes) {
       file.Require(file.size() == __int128_t{count} * item_bytes, "it has ", file.size(),
                    " bytes, and not ", item_bytes, " for each of the ", count, " keys of ",
-                   files.keys);
+                   keys.path());
     };
-    require(this->values, this->fields[kValues].item_bytes);
-    if (this->scores) require(*this->scores, sizeof(uint64_t));
+    require(values, dim * int64_t{sizeof(DType)});
+    if (scores) require(*scores, sizeof(uint64_t));
+    return SegmentOf(count, dim);
   }
 };
 
+/// The distinct keys that the table lacks, exactly if they are no more than `room`.
 template <typename Device, typename Key, typename DType>
-class RawImporter {
- public:
-  RawImporter(Call<Device>& call, TableEngine<Device, Key, DType>& engine,
-              std::list<RawInput<Key, DType>>& shards, int64_t longest)
-      : engine_(engine),
-        shards_(shards),
-        conveyor_(call, shards.front().fields, longest),
-        restorer_(call, engine, conveyor_.capacity()) {}
-
-  void Import(const kv::Shard& shard) {
-    const auto& before = restorer_.before();
-    uint64_t step = before.step + 1;
-    int64_t size = before.size();
-    Read(shard, false, [&](const RawInput<Key, DType>& files, const Chunk& chunk) {
-      size += chunk.count - restorer_.CountPresent(chunk);
-      if (engine_.HasOwnScores() || !files.scores || chunk.count == 0) return;
-      step = std::max(step, *std::max_element(chunk.As<uint64_t>(kScores),
-                                              chunk.As<uint64_t>(kScores) + chunk.count));
-      files.scores->Require(step < kHighest<int64_t>, "a score of ", step,
-                            " is too large for a step; use Eviction::kCustom");
-    });
-    if (size > engine_.limit())
-      size = before.size() + CountDistinctNew(shard, engine_.limit() - before.size());
-
-    restorer_.Apply(shards_.front().keys, size, [&] {
-      Read(shard, true, [&](const RawInput<Key, DType>& /*files*/, Chunk chunk) {
-        if (auto* scores = chunk.As<uint64_t>(kScores);
-            scores != nullptr && !engine_.HasOwnScores()) {
-          std::replace(scores, scores + chunk.count, 0, 1);
-          std::swap(chunk.fields[kScores], chunk.fields[kLastSteps]);
-        }
-        restorer_.Put(chunk, step);
-      });
-      return step;
-    });
-  }
-
- private:
-  template <typename Use>
-  void Read(const kv::Shard& shard, bool with_values, const Use& use) {
-    for (const auto& files : shards_) {
-      Fields fields = files.fields;
-      if (!with_values) fields[kValues].file = nullptr;
-      conveyor_.Read(fields, files.count, [&](Chunk chunk) {
-        if (shard.count > 1)
-          chunk.Filter([&](int64_t i) { return shard.Owns(chunk.As<Key>(kKeys)[i]); });
-        use(files, chunk);
-      });
+int64_t CountDistinctNew(TableWriter<Device, Key, DType>& writer, Source<Device, Key>& source,
+                         int64_t room) {
+  std::vector<Key> keys;
+  int64_t distinct = 0;
+  const auto drop_repeats = [&] {
+    std::sort(keys.begin(), keys.end());
+    keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+    return distinct = static_cast<int64_t>(keys.size());
+  };
+  source.ReadKeys(kEntries, [&](const Chunk& chunk) {
+    if (distinct > room) return;
+    const bool* present = writer.Contains(chunk.As<Key>(kKeys), chunk.count);
+    for (int64_t i = 0; i < chunk.count; ++i) {
+      if (!present[i]) keys.push_back(chunk.As<Key>(kKeys)[i]);
     }
-  }
-
-  /// Exact up to `room`. Only where repeats decide whether the keys fit is it worth the memory.
-  int64_t CountDistinctNew(const kv::Shard& shard, int64_t room) {
-    std::vector<Key> keys;
-    int64_t distinct = 0;
-    const auto settle = [&] {
-      std::sort(keys.begin(), keys.end());
-      keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
-      return distinct = static_cast<int64_t>(keys.size());
-    };
-    Read(shard, false, [&](const RawInput<Key, DType>& /*files*/, const Chunk& chunk) {
-      if (distinct > room) return;
-      const bool* present = restorer_.Present(chunk);
-      for (int64_t i = 0; i < chunk.count; ++i) {
-        if (!present[i]) keys.push_back(chunk.As<Key>(kKeys)[i]);
-      }
-      if (static_cast<int64_t>(keys.size()) > 2 * distinct) settle();
-    });
-    return settle();
-  }
-
-  TableEngine<Device, Key, DType>& engine_;
-  std::list<RawInput<Key, DType>>& shards_;
-  Conveyor<Device> conveyor_;
-  Restorer<Device, Key, DType> restorer_;
-};
+    if (static_cast<int64_t>(keys.size()) > 2 * distinct) drop_repeats();
+  });
+  return drop_repeats();
+}
 
 }  // namespace detail::io
 
 namespace kv {
 
 /// Inserts the entries of `files`, in order, or those of them that `shard` owns. The last duplicate
-/// wins, and nothing waits for admission or is evicted. It is one step, and it waits. Under kLru
-/// and kNone the files' scores become steps, so their order is kept and the table's step rises to
-/// the highest.
+/// wins, and nothing waits for admission or is evicted. It is one step, and it waits. Scores are
+/// taken as by HashTable::Insert() of entries, so they order eviction and Expire() ignores them.
 /// \throws Error, naming a file, if the sizes do not agree exactly or the keys do not fit. The
 /// table is then as it was.
 template <typename Device, typename Key, typename DType>
 void ImportRaw(HashTable<Device, Key, DType>& table, const std::vector<RawFiles>& files,
                const Shard& shard = {}) {
-  auto call = detail::Insides::Gate(table).Write("kv::ImportRaw");
-  detail::RequireWithin(call, "the shard", shard.index, 0, shard.count - 1);
-  std::list<detail::io::RawInput<Key, DType>> shards;
-  int64_t longest = 0;
+  namespace io = detail::io;
+  const char* name = "kv::ImportRaw";
+  detail::TableWriter<Device, Key, DType> writer(name, table);
+  detail::RequireWithin(writer.call(), "the shard", shard.index, 0, shard.count - 1);
+  std::list<io::RawShard<io::InputFile, Key, DType>> opened;
+  std::vector<io::Segment> segments;
+  segments.reserve(files.size());
   for (const RawFiles& paths : files)
-    longest = std::max(longest, shards.emplace_back(call.name(), paths, table.options().dim).count);
-  if (longest > 0)
-    detail::io::RawImporter<Device, Key, DType>(call, detail::Insides::Engine(table), shards,
-                                                longest)
-        .Import(shard);
+    segments.push_back(opened.emplace_back(name, paths).Contents(table.options().dim));
+  io::Source<Device, Key> source(writer.call(), segments, shard, 0);
+  if (source.longest_chunk() == 0) return;
+  writer.LockChain();
+  source.LockTable(writer);
+
+  const int64_t before = writer.before().size();
+  detail::WritePlan plan;
+  plan.size = before + source.CountEntries() - io::CountPresent(writer, source, io::kEntries);
+  // Only where repeats decide whether the keys fit are they worth the memory that finds them.
+  if (plan.size > writer.limit())
+    plan.size = before + io::CountDistinctNew(writer, source, writer.limit() - before);
+  plan.longest_page = source.longest_chunk();
+  plan.step = writer.before().step + 1;
+  io::RequireRoom(opened.front().keys, plan.size, writer.limit());
+  for (const auto& each : opened) {
+    if (each.scores) writer.AcceptScores();
+  }
+  writer.Apply(plan, [&] {
+    source.Read(io::kEntries,
+                [&](const io::Chunk& chunk) { writer.Insert(io::EntriesOf<Key, DType>(chunk)); });
+  });
 }
 
 /// ImportRaw() of one set of files.
@@ -172,26 +133,28 @@ void ImportRaw(HashTable<Device, Key, DType>& table, const RawFiles& files,
   ImportRaw(table, std::vector<RawFiles>{files}, shard);
 }
 
-/// Writes the table's keys, rows and, if `files` names a place for them, scores. It waits. Each
-/// file is replaced whole, and none before all are on the disk.
+/// Writes the table's keys, rows and, if `files` names a place for them, scores. It waits. The
+/// files are of one instant, and are all replaced or none is. A kill at that moment leaves no file
+/// of keys, and the old files beside their paths.
 /// \throws Error, naming the file and the cause.
 template <typename Device, typename Key, typename DType>
 void ExportRaw(const HashTable<Device, Key, DType>& table, const RawFiles& files) {
-  auto call = detail::Insides::Gate(table).Read("kv::ExportRaw");
+  namespace io = detail::io;
+  const char* name = "kv::ExportRaw";
   const auto same = [](const std::string& a, const std::string& b) {
-    return detail::io::OutputFile::Resolve(a) == detail::io::OutputFile::Resolve(b);
+    return io::OutputFile::Resolve(a) == io::OutputFile::Resolve(b);
   };
-  call.Require(!same(files.keys, files.values) && !same(files.keys, files.scores) &&
-                   !same(files.values, files.scores),
-               "the files need different paths");
-  detail::io::RawShard<detail::io::OutputFile, Key, DType> out(call.name(), files,
-                                                               table.options().dim);
-  detail::io::Extractor<Device, Key, DType> extractor(call, detail::Insides::Engine(table));
-  extractor.WriteEntries(out.fields, extractor.CountEntries(false), false);
-  std::vector<detail::io::OutputFile*> all = {&out.keys, &out.values};
+  detail::Require(!same(files.keys, files.values) && !same(files.keys, files.scores) &&
+                      !same(files.values, files.scores),
+                  name, "the files need different paths");
+  detail::TableReader<Device, Key, DType> reader(name, table);
+  io::RawShard<io::OutputFile, Key, DType> out(name, files);
+  reader.Lock(detail::Reading::kCopy);
+  std::vector<io::Segment> segments = {out.SegmentOf(reader.entries().count, table.options().dim)};
+  io::WriteSegments(reader, segments);
+  std::vector<io::OutputFile*> all = {&out.keys, &out.values};
   if (out.scores) all.push_back(&*out.scores);
-  for (const auto* file : all) file->Flush();
-  for (auto* file : all) file->Commit();
+  io::OutputFile::Commit(all);
 }
 
 }  // namespace kv

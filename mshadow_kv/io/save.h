@@ -2,62 +2,50 @@
 /// Writing checkpoints.
 #pragma once
 
-#include "extract.h"
 #include "header.h"
+#include "pages.h"
 
 namespace mshadow {
 namespace detail::io {
 
 /// An increment that replaced one of its own ancestors could never be loaded.
-inline void RequireNoAncestor(const File& file, const Lineage& lineage) {
+inline void RequireNoAncestor(const File& file, const CheckpointChain& chain) {
   uint64_t there = 0;
   try {
     there = kv::Inspect(file.path()).id;
   } catch (const Error&) {
     return;
   }
-  file.Require(std::count(lineage.ids.begin(), lineage.ids.end(), there) == 0,
+  file.Require(std::count(chain.ids.begin(), chain.ids.end(), there) == 0,
                "this increment builds on that file, and cannot replace it");
 }
 
 template <typename Device, typename Key, typename DType>
 void SaveTable(const char* name, const kv::HashTable<Device, Key, DType>& table,
-               const std::string& path, const kv::Notes& notes, bool increment) {
-  auto call = Insides::Gate(table).Read(name);
-  auto& engine = Insides::Engine(table);
-  const std::lock_guard lock(engine.lineage_mutex);
-  const Census<Key> census = Await(call, &engine.header()->census);
-  call.Require(!increment || table.options().incremental, "it needs TableOptions::incremental");
-  call.Require(!increment || engine.lineage.exact,
-               "there is no parent: Save the table first, or Load one checkpoint whole");
+               const std::string& path, const kv::Notes& notes, Reading reading) {
+  TableReader<Device, Key, DType> reader(name, table);
+  const CheckpointChain& chain = reader.LockChain();
+  const bool increment = reading == Reading::kIncrement;
+  Require(!increment || table.options().incremental, name, "it needs TableOptions::incremental");
+  Require(!increment || chain.exact, name,
+          "there is no parent: Save the table first, or Load one checkpoint whole");
   OutputFile file(name, path);
-  if (increment) RequireNoAncestor(file, engine.lineage);
+  if (increment) RequireNoAncestor(file, chain);
 
-  engine.FindChanges(call);
-  Extractor<Device, Key, DType> extractor(call, engine);
-  Header header(file,
-                {0, increment ? engine.lineage.ids.back() : 0, TypeName<Key>(), TypeName<DType>(),
-                 table.options(), census.step, extractor.CountEntries(increment),
-                 increment ? extractor.CountErased() : 0, extractor.CountWaiting(), notes});
-  Fields fields[] = {header.FieldsOf(kEntries), header.FieldsOf(kErased),
-                     header.FieldsOf(kWaiting)};
-  extractor.WriteEntries(fields[kEntries], header.count(kEntries), increment);
-  extractor.WriteErased(fields[kErased], header.count(kErased));
-  extractor.WriteWaiting(fields[kWaiting], header.count(kWaiting));
-  for (const Section section : {kEntries, kErased, kWaiting})
-    header.Record(section, fields[section]);
+  reader.Lock(reading);
+  kv::CheckpointInfo info = InfoFor<Key, DType>(table.options(), reader.step());
+  info.parent = increment ? chain.ids.back() : 0;
+  info.entries = reader.entries().count;
+  info.erased = reader.erased().count;
+  info.waiting = reader.waiting().count;
+  info.notes = notes;
+  Header header(file, std::move(info));
+  std::vector<Segment> segments = header.Segments();
+  WriteSegments(reader, segments);
+  header.Record(segments);
   header.Write();
-
-  Lineage lineage{increment ? engine.lineage.ids : std::vector<uint64_t>(),
-                  census.step,
-                  census.size(),
-                  {},
-                  false,
-                  true};
-  lineage.ids.push_back(header.info().id);
-  file.Flush();
-  file.Commit();
-  engine.StartFrom(call, std::move(lineage));
+  OutputFile::Commit({&file});
+  reader.Commit(header.info().id);
 }
 
 }  // namespace detail::io
@@ -65,8 +53,9 @@ void SaveTable(const char* name, const kv::HashTable<Device, Key, DType>& table,
 namespace kv {
 
 /// Writes all of `table` to a safetensors file, and returns once that is on the disk. Whatever
-/// happens, `path` holds the old file or the new one, whole. Other reads of the table may run
-/// meanwhile, and writes wait.
+/// happens, `path` holds the old file or the new one, whole. The file is of one instant. A write
+/// from another thread waits only until the rest of the table has been copied to host memory, if
+/// there is memory to spare, and goes into the next increment.
 /// \param table the table
 /// \param path the file; `<path>.partial` exists while it is written
 /// \param notes up to 1,000 texts that Inspect() and Load() give back
@@ -74,7 +63,7 @@ namespace kv {
 template <typename Device, typename Key, typename DType>
 void Save(const HashTable<Device, Key, DType>& table, const std::string& path,
           const Notes& notes = {}) {
-  detail::io::SaveTable("kv::Save", table, path, notes, false);
+  detail::io::SaveTable("kv::Save", table, path, notes, detail::Reading::kCheckpoint);
 }
 
 /// As Save(), of only the entries that have changed and the keys that have gone since the table was
@@ -85,7 +74,7 @@ void Save(const HashTable<Device, Key, DType>& table, const std::string& path,
 template <typename Device, typename Key, typename DType>
 void SaveIncremental(const HashTable<Device, Key, DType>& table, const std::string& path,
                      const Notes& notes = {}) {
-  detail::io::SaveTable("kv::SaveIncremental", table, path, notes, true);
+  detail::io::SaveTable("kv::SaveIncremental", table, path, notes, detail::Reading::kIncrement);
 }
 
 }  // namespace kv

@@ -4,7 +4,6 @@
 
 #include <list>
 
-#include "extract.h"
 #include "load.h"
 
 namespace mshadow {
@@ -44,6 +43,8 @@ class MemoryFile final : public File {
     std::memcpy(data_ + offset, data, bytes);
   }
 
+  bool in_memory() const override { return true; }
+
  private:
   char* data_;
 };
@@ -54,7 +55,10 @@ class SnapshotColumns {
   template <typename Key, typename DType>
   SnapshotColumns(const char* name, const kv::Snapshot<Key, DType>& snapshot) {
     const index_t n = snapshot.keys.size(0), waiting = snapshot.waiting_keys.size(0);
-    info_ = {0, 0, TypeName<Key>(), TypeName<DType>(), {}, snapshot.step, n, 0, waiting, {}};
+    info_ = InfoFor<Key, DType>({}, snapshot.step);
+    info_.entries = n;
+    info_.waiting = waiting;
+    segments_ = {{kEntries, n, {}}, {kErased, 0, {}}, {kWaiting, waiting, {}}};
     info_.options.dim = snapshot.values.size(1);
     info_.options.state_dim = snapshot.state.size(1);
     info_.options.eviction = snapshot.eviction;
@@ -67,7 +71,8 @@ class SnapshotColumns {
       shape[0] = rows;
       RequireShape(call, field, tensor, shape);
       call.Require(shape.Size() == 0 || tensor.CheckContiguous(), field, " is not contiguous");
-      fields_[section].push_back({&files_.emplace_back(name, tensor.dptr_), 0, item_bytes});
+      segments_[section].fields.push_back(
+          {&files_.emplace_back(name, tensor.dptr_), 0, item_bytes});
     };
     add(kEntries, "keys", snapshot.keys, n);
     add(kEntries, "values", snapshot.values, n);
@@ -82,13 +87,12 @@ class SnapshotColumns {
 
   const File& file() const { return files_.front(); }
   const kv::CheckpointInfo& info() const { return info_; }
-  Fields FieldsOf(Section section) const { return fields_[section]; }
-  static void Verify(Section /*section*/, const Fields& /*read*/) {}
+  const std::vector<Segment>& segments() const { return segments_; }
 
  private:
   kv::CheckpointInfo info_;
   std::list<MemoryFile> files_;
-  Fields fields_[kSections];
+  std::vector<Segment> segments_;
 };
 
 }  // namespace detail::io
@@ -103,22 +107,21 @@ namespace kv {
 /// \throws Error if its shapes are wrong.
 template <typename Device, typename Key, typename DType, typename Room>
 Snapshot<Key, DType> TakeSnapshot(const HashTable<Device, Key, DType>& table, const Room& room) {
-  auto call = detail::Insides::Gate(table).Read("kv::TakeSnapshot");
-  detail::io::Extractor<Device, Key, DType> extractor(call, detail::Insides::Engine(table));
-  const int64_t n = extractor.CountEntries(false), waiting = extractor.CountWaiting();
+  const char* name = "kv::TakeSnapshot";
+  detail::TableReader<Device, Key, DType> reader(name, table);
+  reader.Lock(detail::Reading::kCopy);
+  const int64_t n = reader.entries().count, waiting = reader.waiting().count;
   Snapshot<Key, DType> snapshot = room(n, waiting);
-  snapshot.step = detail::Await(call, &detail::Insides::Engine(table).header()->census).step;
+  snapshot.step = reader.step();
   snapshot.eviction = table.options().eviction;
 
-  const detail::Call<cpu> host(call.name(), nullptr);
+  const detail::Call<cpu> host(name, nullptr);
   detail::RequireShape(host, "values", snapshot.values, Shape2(n, table.options().dim));
   detail::RequireShape(host, "state", snapshot.state, Shape2(n, table.options().state_dim));
   detail::RequireShape(host, "waiting_keys", snapshot.waiting_keys, Shape1(waiting));
-  const detail::io::SnapshotColumns columns(call.name(), snapshot);
-  auto entries = columns.FieldsOf(detail::io::kEntries);
-  auto list = columns.FieldsOf(detail::io::kWaiting);
-  extractor.WriteEntries(entries, n, false);
-  extractor.WriteWaiting(list, waiting);
+  const detail::io::SnapshotColumns columns(name, snapshot);
+  auto segments = columns.segments();
+  detail::io::WriteSegments(reader, segments);
   return snapshot;
 }
 
@@ -127,9 +130,9 @@ Snapshot<Key, DType> TakeSnapshot(const HashTable<Device, Key, DType>& table, co
 template <typename Device, typename Key, typename DType>
 void Restore(HashTable<Device, Key, DType>& table, const Snapshot<Key, DType>& snapshot,
              const LoadOptions& options = {}) {
-  auto call = detail::Insides::Gate(table).Write("kv::Restore");
-  detail::io::LoadTable(call, detail::Insides::Engine(table),
-                        detail::io::SnapshotColumns(call.name(), snapshot), options);
+  const detail::io::SnapshotColumns columns("kv::Restore", snapshot);
+  detail::io::LoadTable("kv::Restore", table, columns.file(), columns.info(), columns.segments(),
+                        options);
 }
 
 }  // namespace kv

@@ -1,84 +1,206 @@
 /// \file
-/// A checkpoint that is being read.
+/// Records that are being read, and checked, for a table.
 #pragma once
 
+#include <algorithm>
+#include <optional>
+
 #include "../table/shard.h"
-#include "header.h"
+#include "chunks.h"
+#include "host_memory.h"
+#include "manifest.h"
 
 namespace mshadow::detail::io {
 
-/// `Layout` says where the columns are, as a Header does.
-template <typename Device, typename Key, typename DType, typename Layout = Header>
+/// Checks a checkpoint against a table whose rows are `dim` wide.
+template <typename Key, typename DType>
+void RequireSameTypes(const File& file, const kv::CheckpointInfo& info, int64_t dim) {
+  file.Require(info.key_type == TypeName<Key>(), "its keys are ", info.key_type,
+               ", and the table's ", TypeName<Key>());
+  file.Require(info.value_type == TypeName<DType>(), "its values are ", info.value_type,
+               ", and the table's ", TypeName<DType>());
+  file.Require(info.options.dim == dim, "its dim is ", info.options.dim, ", and the table's ", dim);
+}
+
+inline void RequireRoom(const File& file, int64_t size, int64_t limit) {
+  file.Require(size <= limit, "the table would have ", size, " keys, and can hold ", limit);
+}
+
+/// The records of one shard. They are read through a double buffer, so that the device works on one
+/// chunk while threads read the next, or else from memory in which they were staged.
+template <typename Device, typename Key>
 class Source {
  public:
-  /// Checks the header against a table whose rows are `dim` wide.
-  Source(const Call<Device>& call, const Layout& header, int64_t dim, const kv::Shard& shard)
-      : file_(header.file()), header_(header), shard_(shard) {
+  /// No last step may be above `step`.
+  Source(const Call<Device>& call, std::vector<Segment> segments, const kv::Shard& shard,
+         uint64_t step)
+      : call_(call), segments_(std::move(segments)), shard_(shard), step_(step) {
     call.Require(0 <= shard.index && shard.index < shard.count, "there is no shard ", shard.index,
                  " of ", shard.count);
-    file_.Require(info().key_type == TypeName<Key>(), "its keys are ", info().key_type,
-                  ", and the table's ", TypeName<Key>());
-    file_.Require(info().value_type == TypeName<DType>(), "its values are ", info().value_type,
-                  ", and the table's ", TypeName<DType>());
-    file_.Require(info().options.dim == dim, "its dim is ", info().options.dim,
-                  ", and the table's ", dim);
-    for (const Section section : {kEntries, kErased, kWaiting})
-      conveyors_.emplace_back(call, header_.FieldsOf(section), CountOf(info(), section));
   }
 
-  const File& file() const { return file_; }
-  const kv::CheckpointInfo& info() const { return header_.info(); }
-
-  int64_t longest_chunk() const {
-    return std::max({conveyors_[kEntries].capacity(), conveyors_[kErased].capacity(),
-                     conveyors_[kWaiting].capacity()});
+  /// Locks the writer's table, having done first all that need not hold up its other calls. A table
+  /// that has keys cannot be given them back, so its records are checked. If they are few, or other
+  /// threads use the table and there is memory to spare, they are staged as well.
+  template <typename Writer>
+  void LockTable(Writer& writer) {
+    const auto stage_if_worthwhile = [&] {
+      if (staged_ || segments_.front().fields[kKeys].file->in_memory()) return;
+      int64_t bytes = 0;
+      for (const Segment& segment : segments_) bytes += segment.BytesFor(segment.count);
+      if (bytes <= 2 * kChunkBytes || (writer.Shared() && bytes <= SpareHostBytes())) Stage();
+    };
+    stage_if_worthwhile();
+    if (!writer.Empty()) Check();
+    stage_if_worthwhile();
+    if (!staged_) TakeBuffers();
+    writer.Lock();
+    if (!writer.Empty()) Check();
   }
 
-  /// Says where all the rows will end up, in order. Where it can, it then reads them straight
-  /// there.
-  void Aim(DType* values, float* state) {
-    if (Device::kDevCPU && shard_.count == 1) values_home_ = values, state_home_ = state;
-  }
-
-  /// Passes the shard's records to `use(chunk)`, and then throws if they were damaged.
+  /// Passes each chunk of a section to `use`, in order, and then throws if they were damaged. What
+  /// `use` enqueues is waited for.
   template <typename Use>
-  void Read(Section section, bool only_keys, const Use& use) {
-    Fields fields = header_.FieldsOf(section);
-    if (section == kEntries) fields[kValues].home = values_home_, fields[kState].home = state_home_;
-    for (size_t f = kKeys + 1; only_keys && f < fields.size(); ++f) fields[f].file = nullptr;
-    conveyors_[section].Read(fields, CountOf(info(), section), [&](Chunk chunk) {
-      if (section == kEntries && !only_keys) RequireSteps(chunk);
-      if (shard_.count > 1)
-        chunk.Filter([&](int64_t i) { return shard_.Owns(chunk.As<Key>(kKeys)[i]); });
-      use(chunk);
-    });
-    header_.Verify(section, fields);
+  void Read(Section section, const Use& use) {
+    Read(section, use, [](Segment& /*segment*/) {});
   }
 
-  /// The number of entries in the shard, less `discount(chunk)` for each chunk. If `thorough`, it
-  /// also checks them all.
-  template <typename Discount>
-  int64_t Survey(bool thorough, const Discount& discount) {
-    if (!thorough && shard_.count == 1) return info().entries;
+  /// Read() in which the chunks need have only keys.
+  template <typename Use>
+  void ReadKeys(Section section, const Use& use) {
+    Read(section, use, [](Segment& segment) {
+      for (size_t f = kKeys + 1; f < segment.fields.size(); ++f) segment.fields[f].file = nullptr;
+    });
+  }
+
+  /// The shard's entries, repeats included.
+  int64_t CountEntries() {
     int64_t count = 0;
-    Read(kEntries, !thorough, [&](const Chunk& chunk) { count += chunk.count - discount(chunk); });
+    if (shard_.count == 1) {
+      for (const Segment& segment : segments_)
+        count += segment.section == kEntries ? segment.count : 0;
+    } else if (checked_) {
+      count = checked_entries_;
+    } else {
+      ReadKeys(kEntries, [&](const Chunk& chunk) { count += chunk.count; });
+    }
     return count;
   }
 
- private:
-  /// A step of 0 would pass for a hole.
-  void RequireSteps(const Chunk& chunk) const {
-    const uint64_t* steps = chunk.As<uint64_t>(kLastSteps);
-    file_.Require(std::all_of(steps, steps + chunk.count,
-                              [&](uint64_t step) { return step - 1 < info().step; }),
-                  "it is damaged: \"last_steps\" is out of range");
+  int64_t longest_chunk() const {
+    int64_t longest = 0;
+    for (const Segment& segment : segments_)
+      longest = Max(longest, Min(segment.count, segment.ChunkLength()));
+    return longest;
   }
 
-  const File& file_;
-  const Layout& header_;
+  /// Whether an entry that has been read has a score that is not its last step.
+  bool has_other_scores() const { return has_other_scores_; }
+
+ private:
+  struct Staged {
+    Section section;
+    Chunk chunk;
+    Block memory;
+  };
+
+  void Check() {
+    if (checked_) return;
+    for (const Section section : {kEntries, kErased, kWaiting})
+      Read(section,
+           [&](const Chunk& chunk) { checked_entries_ += section == kEntries ? chunk.count : 0; });
+    checked_ = true;
+  }
+
+  void Stage() {
+    for (Block& buffer : buffers_) buffer = {};
+    std::vector<Staged> chunks;
+    for (const Segment& segment : segments_) {
+      const auto memory_for = [&](int64_t /*turn*/, int64_t bytes) -> const Block& {
+        return chunks.emplace_back(Staged{segment.section, {}, HostBlock(call_, bytes)}).memory;
+      };
+      size_t next = chunks.size();
+      ReadSegment(segment, memory_for, [&](const Chunk& chunk) { chunks[next++].chunk = chunk; });
+    }
+    staged_ = std::move(chunks);
+    Check();
+  }
+
+  void TakeBuffers() {
+    int64_t bytes = 0;
+    for (const Segment& segment : segments_)
+      bytes = Max(bytes, segment.BytesFor(Min(segment.count, segment.ChunkLength())));
+    for (Block& buffer : buffers_) {
+      if (buffer.bytes() == 0) buffer = HostBlock(call_, bytes);
+    }
+  }
+
+  template <typename Use, typename Narrow>
+  void Read(Section section, const Use& use, const Narrow& narrow) {
+    const auto use_and_wait = [&](const Chunk& chunk) { use(chunk), call_.stream()->Wait(); };
+    if (staged_) {
+      for (const Staged& staged : *staged_) {
+        if (staged.section == section) use_and_wait(staged.chunk);
+      }
+      return;
+    }
+    TakeBuffers();
+    const auto buffer = [&](int64_t turn, int64_t /*bytes*/) -> const Block& {
+      return buffers_[turn % 2];
+    };
+    for (Segment segment : segments_) {
+      narrow(segment);
+      if (segment.section == section) ReadSegment(segment, buffer, use_and_wait);
+    }
+  }
+
+  template <typename MemoryFor, typename Use>
+  void ReadSegment(const Segment& expected, const MemoryFor& memory_for, const Use& use) {
+    Segment segment = expected;
+    for (Field& field : segment.fields) field.crc = 0;
+    const int64_t length = segment.ChunkLength();
+    std::optional<Transfer> transfer;
+    const auto start = [&](int64_t first) {
+      const int64_t n = Min(length, segment.count - first);
+      if (n <= 0) return Chunk();
+      const Chunk chunk = segment.ChunkIn(memory_for(first / length, segment.BytesFor(n)), n);
+      transfer.emplace(Direction::kRead, segment, first, chunk);
+      return chunk;
+    };
+    Chunk next = start(0);
+    for (int64_t first = 0; first < segment.count; first += length) {
+      if (transfer) transfer->Finish();
+      Chunk chunk = std::exchange(next, start(first + length));
+      if (segment.section == kEntries) Inspect(*segment.fields[kKeys].file, chunk);
+      if (shard_.count > 1)
+        chunk.Filter([&](int64_t i) { return shard_.Owns(chunk.As<Key>(kKeys)[i]); });
+      use(chunk);
+    }
+    for (size_t f = 0; f < segment.fields.size(); ++f) {
+      const Field& field = segment.fields[f];
+      if (field.file != nullptr && field.crc != expected.fields[f].crc)
+        field.file->Reject("it is damaged: the checksum of \"", field.name, "\" is wrong");
+    }
+  }
+
+  void Inspect(const File& file, const Chunk& chunk) {
+    const uint64_t *steps = chunk.As<uint64_t>(kLastSteps), *scores = chunk.As<uint64_t>(kScores);
+    if (steps == nullptr) return;
+    // A step of 0 would pass for a hole.
+    file.Require(
+        std::all_of(steps, steps + chunk.count, [&](uint64_t step) { return step - 1 < step_; }),
+        "it is damaged: \"last_steps\" is out of range");
+    has_other_scores_ = has_other_scores_ || !std::equal(steps, steps + chunk.count, scores);
+  }
+
+  const Call<Device>& call_;
+  std::vector<Segment> segments_;
   kv::Shard shard_;
-  std::vector<Conveyor<Device>> conveyors_;
-  void *values_home_ = nullptr, *state_home_ = nullptr;
+  uint64_t step_;
+  Block buffers_[2];
+  std::optional<std::vector<Staged>> staged_;
+  bool checked_ = false, has_other_scores_ = false;
+  int64_t checked_entries_ = 0;
 };
 
 }  // namespace mshadow::detail::io

@@ -47,7 +47,17 @@ class Random<cpu, DType> {
     using Uniform =
         std::conditional_t<std::is_integral_v<DType>, std::uniform_int_distribution<Whole>,
                            std::uniform_real_distribution<Real>>;
-    Fill("SampleUniform", *dst, Uniform(low, high));
+    Uniform uniform(low, high);
+    Fill("SampleUniform", *dst, [&](std::mt19937& engine) {
+      const auto drawn = detail::Round<DType>::Map(uniform(engine));
+      if constexpr (detail::kIsNarrowFloat<DType>) {
+        // Rounding must not reach `high`.
+        const auto bits = detail::BitCast<uint16_t>(drawn);
+        if (drawn >= high && drawn > low)
+          return DType::Binary(drawn > 0 ? bits - 1 : (bits | detail::kSignBit<DType>)+1);
+      }
+      return drawn;
+    });
   }
 
   /// Fills `dst` from a normal distribution. If `sigma` is not above 0 it fills in `mu`, and draws
@@ -55,7 +65,7 @@ class Random<cpu, DType> {
   template <int dim>
   void SampleGaussian(Tensor<cpu, dim, DType>* dst, double mu = 0, double sigma = 1) {
     if (sigma > 0) return Fill("SampleGaussian", *dst, std::normal_distribution<Real>(mu, sigma));
-    *dst = mu;
+    *dst = detail::Round<DType>::Map(mu);
   }
 
   /// Fills `dst` from a gamma distribution.
@@ -123,7 +133,7 @@ class Random<cpu, DType> {
     const detail::Matrix<T> out = detail::PlanOf(dst);
     for (int64_t y = 0; y < out.rows; ++y) {
       for (int64_t x = 0; x < out.cols; ++x)
-        out.REval(y, x) = static_cast<T>(distribution(engine_));
+        out.REval(y, x) = detail::Round<T>::Map(distribution(engine_));
     }
   }
 

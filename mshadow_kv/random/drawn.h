@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "../exec/turnstile.h"
+#include "../exec/lock.h"
 #include "../expr/tensor.h"
 
 namespace mshadow {
@@ -22,13 +22,13 @@ class Lease {
  public:
   struct Buffer {
     Block memory;
-    Turnstile<Device> turnstile;
+    ReaderWriterLock<Device> lock;
     std::atomic<int> leases;
   };
 
   Lease(const Call<Device>& call, size_t bytes)
       : buffer_(new Buffer{Block(call.name(), Immortal<SystemAllocator<Device>>(), bytes),
-                           Turnstile<Device>(call),
+                           ReaderWriterLock<Device>(call),
                            {1}}) {}
   MSHADOW_XINLINE Lease(const Lease& other) : buffer_(other.buffer_) {
 #ifndef __CUDA_ARCH__
@@ -70,7 +70,7 @@ class DrawnNode : public Node<DrawnNode<Device, dim, DType>, DType, dim, Device:
   }
 
   Access Bind(Binder<Device>& binder) {
-    lease_->turnstile.template Pass<Intent::kRead>(binder.call());
+    lease_->lock.template Acquire<Intent::kRead>(binder.call());
     return numbers_.Bind(binder);
   }
 
@@ -89,7 +89,7 @@ class Draws {
                                      const Shape<dim>& shape, const Fill& fill) {
     const Call<Device> call(name, stream);
     const Lease<Device>& lease = Free(call, ByteCount(name, shape.Size(), sizeof(DType)));
-    lease->turnstile.template Pass<Intent::kWrite>(call);
+    lease->lock.template Acquire<Intent::kWrite>(call);
     Tensor<Device, dim, DType> numbers(lease->memory.template As<DType>(), shape, stream);
     fill(&numbers);
     return {lease, numbers};

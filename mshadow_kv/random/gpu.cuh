@@ -16,11 +16,11 @@ namespace mshadow {
 template <typename DType>
 class Random<gpu, DType> {
   using Real = std::conditional_t<std::is_same_v<DType, double>, double, float>;
-  using Turn = detail::Turn<gpu, detail::Intent::kWrite>;
+  using LockedCall = detail::LockedCall<gpu, detail::Intent::kWrite>;
 
  public:
   /// A generator at the start of the sequence of `seed`.
-  explicit Random(int seed) : gate_(detail::Call<gpu>("Random", nullptr), nullptr) {
+  explicit Random(int seed) : lock_(detail::Call<gpu>("Random", nullptr), nullptr) {
     curandGenerator_t generator = nullptr;
     Check("Random", curandCreateGenerator(&generator, CURAND_RNG_PSEUDO_DEFAULT));
     generator_.reset(generator);
@@ -38,7 +38,7 @@ class Random<gpu, DType> {
 
   /// Fills `dst` with random bits.
   void GetRandInt(const Tensor<gpu, 1, unsigned>& dst) {
-    const Turn call = gate_.Write("GetRandInt", dst.stream_);
+    const LockedCall call = lock_.Write("GetRandInt", dst.stream_);
     detail::RequireTensors(call, dst);
     if (dst.size(0) > 0) Check(call.name(), curandGenerate(On(call), dst.dptr_, dst.size(0)));
   }
@@ -62,7 +62,7 @@ class Random<gpu, DType> {
   /// nothing.
   template <int dim>
   void SampleGaussian(Tensor<gpu, dim, DType>* dst, Real mu = 0, Real sigma = 1) {
-    if (!(sigma > 0)) return void(*dst = mu);
+    if (!(sigma > 0)) return void(*dst = detail::Round<DType>::Map(mu));
     Fill("SampleGaussian", *dst, 2, 1, 0, [&](curandGenerator_t generator, Real* out, size_t n) {
       if constexpr (std::is_same_v<Real, float>) {
         return curandGenerateNormal(generator, out, n, mu, sigma);
@@ -75,20 +75,23 @@ class Random<gpu, DType> {
   /// An expression of numbers from (0, 1]. They are drawn now, and last as long as it does.
   template <int dim>
   auto uniform(const Shape<dim>& shape) {
-    return draws_.Make<DType>("uniform", gate_.StreamFor(stream_), shape,
+    return draws_.Make<DType>("uniform", lock_.StreamFor(stream_), shape,
                               [&](auto* dst) { this->SampleUniform(dst); });
   }
 
   /// As uniform(), from a normal distribution.
   template <int dim>
   auto gaussian(const Shape<dim>& shape, Real mu = 0, Real sigma = 1) {
-    return draws_.Make<DType>("gaussian", gate_.StreamFor(stream_), shape,
+    return draws_.Make<DType>("gaussian", lock_.StreamFor(stream_), shape,
                               [&](auto* dst) { this->SampleGaussian(dst, mu, sigma); });
   }
 
  private:
   struct Destroy {
-    void operator()(curandGenerator_t generator) const { curandDestroyGenerator(generator); }
+    void operator()(curandGenerator_t generator) const {
+      const detail::RelaxedCapture relaxed;
+      curandDestroyGenerator(generator);
+    }
   };
 
   static void Check(const char* call, curandStatus_t status) {
@@ -96,7 +99,7 @@ class Random<gpu, DType> {
                     static_cast<int>(status));
   }
 
-  curandGenerator_t On(const Turn& call) {
+  curandGenerator_t On(const LockedCall& call) {
     Check(call.name(), curandSetStream(generator_.get(), call.cuda_stream()));
     return generator_.get();
   }
@@ -107,7 +110,7 @@ class Random<gpu, DType> {
             const Generate& generate) {
     static_assert(detail::kIsReal<DType>,
                   "the generator of the GPU draws reals, or bits with GetRandInt");
-    Turn call = gate_.Write(name, dst.stream_);
+    LockedCall call = lock_.Write(name, dst.stream_);
     detail::RequireTensors(call, dst);
     const int64_t size = dst.shape_.Size();
     if (size == 0) return;
@@ -119,11 +122,11 @@ class Random<gpu, DType> {
     Check(name, generate(On(call), drawn.dptr_, count));
     if (in_place && scale == 1 && shift == 0) return;
     const auto out = detail::PlanOf(dst);
-    detail::AssignInPlace<sv::saveto>(call, out, expr::tcast<DType>(drawn * scale + shift),
+    detail::AssignInPlace<sv::saveto>(call, out, detail::Rounded<DType>(drawn * scale + shift),
                                       out.rows, out.cols);
   }
 
-  detail::Gate<gpu> gate_;
+  detail::ObjectLock<gpu> lock_;
   std::unique_ptr<curandGenerator_st, Destroy> generator_;
   Stream<gpu>* stream_ = nullptr;
   detail::Draws<gpu> draws_;

@@ -51,7 +51,7 @@ class BatchSet {
   MSHADOW_XINLINE bool Add(uint32_t position) const {
     const Key key = keys_[position];
     uint32_t leader = kFree;
-    Probe(HashOf(key), size_, [&](uint64_t slot) {
+    Probe(hasher_(key), size_, [&](uint64_t slot) {
       leader = Peek(slots_ + slot);
       if (leader == kFree) leader = AtomicCas(slots_ + slot, kFree, position);
       return leader == kFree || keys_[leader] == key;
@@ -84,6 +84,7 @@ class BatchSet {
   Member* members_;
   uint32_t* slots_;
   uint64_t size_;
+  Hasher hasher_ = Hasher::Draw();
   bool counting_;
 };
 

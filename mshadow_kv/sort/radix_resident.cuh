@@ -37,7 +37,7 @@ template <typename Key, typename Value, typename Input>
 bool ResidentSort(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
   using Method = ResidentRadix<Key, Value>;
   using Block = typename Method::Block;
-  const int64_t share = CeilDiv(job.n, Multiprocessors(call));
+  const int64_t share = CeilDiv(job.n, UsableMultiprocessors(call));
   const size_t shared_limit = Attribute(call, cudaDevAttrMaxSharedMemoryPerBlockOptin);
   if (share > Block::kTile || sizeof(typename Block::Storage) >= shared_limit ||
       RadixBlocks<Method, Key, Value, Input>(call) == 0) {

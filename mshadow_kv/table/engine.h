@@ -2,95 +2,179 @@
 /// The launches that make up a kv::HashTable's calls.
 #pragma once
 
-#include <mutex>
-
 #include "../embedding/gather.h"
 #include "../embedding/scatter.h"
+#include "../exec/fair_lock.h"
+#include "checkpoint_chain.h"
 #include "entries.h"
-#include "erase.h"
 #include "evict.h"
+#include "export.h"
 #include "in_order.h"
-#include "list_places.h"
 #include "lookup.h"
 #include "rebalance.h"
 #include "store.h"
 
 namespace mshadow::detail {
 
+template <typename Key, typename Row>
+struct MarkRows {
+  ChangeLog<Key> changes;
+  const Row* rows;
+  RowResolver resolve;
+
+  MSHADOW_XINLINE void operator()(int64_t i) const {
+    const int64_t row = resolve(rows[i]);
+    if (row != kNoRow && changes.active()) changes.Mark(row);
+  }
+};
+
 /// Each function checks its arguments and takes all its scratch before it changes anything.
 template <typename Device, typename Key, typename DType>
 class TableEngine : public TableStore<Device, Key, DType> {
   using Store = TableStore<Device, Key, DType>;
+  using Entries = kv::Entries<Device, Key, DType>;
+  using Extras = kv::Extras<Device, Key, DType>;
 
  public:
-  using Store::options, Store::values, Store::state, Store::ledger;
+  using Store::options, Store::values, Store::state, Store::directory, Store::waiting;
   using Store::Store;
 
   /// A call that refreshes scores, ready to run.
   struct Step {
-    Intake<Key> intake;
+    BatchInsert<Key> insert;
     Listing<Key> evicted;
-    bool counted;  ///< Whether the caller wants the number evicted.
-    Matrix<DType> evicted_values;
-    Matrix<float> evicted_state;
+    Entries evicted_entries;
+    bool writes_state = false;  ///< If not, new keys get zeros.
+    bool has_room = false;      ///< Whether the caller has made sure that every key fits.
   };
 
-  Step Prepare(Call<Device>& call, const Tensor<Device, 1, Key>& keys, int32_t* rows,
-               Purpose purpose, const kv::Extras<Device, Key, DType>& extras) {
+  /// `rows` may be null.
+  Step Prepare(Call<Device>& call, Operation operation, const Tensor<Device, 1, Key>& keys,
+               int32_t* rows, const Extras& extras) {
     const int64_t n = keys.size(0);
+    const bool of_entries = operation == Operation::kInsertEntries;
     RequireWithin(call, "the number of keys", n, 0, kMaxBatch - 1);
-    call.Require(extras.scores.size(0) == 0 || options().eviction == kv::Eviction::kCustom,
-                 "scores need Eviction::kCustom");
+    call.Require(
+        extras.scores.size(0) == 0 || of_entries || options().eviction == kv::Eviction::kCustom,
+        "scores need Eviction::kCustom");
     RequireApart(call, "keys and the evicted keys", keys, extras.evicted.keys);
     RequireApart(call, "scores and the evicted scores", extras.scores, extras.evicted.scores);
-    const Listing<Key> evicted = ListingFor(call, extras.evicted, n, options());
-    const bool selects = options().admit_after > 1;
-    return {{ledger(n), keys.dptr_, n, rows != nullptr ? rows : call.template Scratch<int32_t>(n),
-             purpose, options().eviction, this->limit(),
-             Optional(call, "scores", extras.scores, keys.shape_),
-             Optional(call, "held", extras.held, keys.shape_),
-             this->Waiting(call.template Scratch<uint32_t>(selects ? n : 0)),
-             BatchSet<Key>(call, keys.dptr_, n, selects), call.template Scratch<uint32_t>(n),
-             evicted.rows, call.faults()},
-            evicted,
-            extras.evicted.count.size(0) > 0,
-            PlanOf(extras.evicted.values),
-            PlanOf(extras.evicted.state)};
+    const bool admits = waiting() != nullptr && !of_entries && operation != Operation::kAssign;
+    Step step{{call, operation, keys.dptr_, n, /*counts_duplicates=*/admits},
+              ListingFor(call, extras.evicted, n, options()),
+              extras.evicted};
+    BatchInsert<Key>& insert = step.insert;
+    insert.rows = rows != nullptr ? rows : call.template Scratch<int32_t>(n);
+    insert.given_scores = Optional(call, "scores", extras.scores, keys.shape_);
+    insert.held = Optional(call, "held", extras.held, keys.shape_);
+    insert.victims = step.evicted.rows;
+    if (options().eviction != kv::Eviction::kNone) insert.evicts_at = this->limit();
+    if (admits) {
+      insert.admission = {&waiting()->header()->occupancy, waiting()->view().scores,
+                          static_cast<uint32_t>(options().admit_after),
+                          call.template Scratch<uint32_t>(n)};
+    }
+    if (insert.given_scores != nullptr) this->AcceptScores(call);
+    insert.directory = directory().view(n);
+    insert.scores_occurrences = options().eviction == kv::Eviction::kLfu && !of_entries;
+    insert.scores_steps = this->ScoresByRecency() && insert.directory.HasOwnScores();
+    return step;
   }
 
-  /// Leaves each key's row number in `step.intake.rows`.
+  /// Leaves each key's row number in `step.insert.rows`.
   void Run(Call<Device>& call, const Step& step) {
     const ScratchScope::Frame frame(call);
-    const Intake<Key>& intake = step.intake;
-    const bool may_overflow = intake.n > 0 && intake.purpose.adds && this->MakeRoom(call, intake.n);
-    const Demand<Key>* surveyed = nullptr;
+    const BatchInsert<Key>& insert = step.insert;
+    std::optional<UpdateWaitingList<Key>> update;
+    if (insert.admission.active() && insert.n > 0)
+      update = PrepareWaiting(call, insert.keys, insert.admission.sightings, nullptr, insert.n);
+    const bool may_overflow =
+        insert.n > 0 && insert.adds && !step.has_room && this->MakeRoom(call, insert);
+    const Misses<Key>* looked_up = nullptr;
     if (may_overflow && options().eviction != kv::Eviction::kNone) {
-      const auto evict = Evict<Key>::InScratch(call, intake, step.evicted);
+      const auto evict = Evict<Key>::InScratch(call, insert, step.evicted);
       RunTeam(call, evict.most_candidates, evict);
-      CopyListed(call, step.evicted, values(), step.evicted_values);
-      CopyListed(call, step.evicted, state(), step.evicted_state);
-      surveyed = evict.result;
-    } else if (step.counted) {
+      CopyListed(call, step.evicted, step.evicted_entries);
+      looked_up = evict.result;
+    } else if (step.evicted_entries.count.size(0) > 0) {
       call.Zero(step.evicted.count, sizeof(int64_t));
     }
-    if (intake.n > 0) TakeKeys(call, intake, surveyed, state());
+    if (insert.n == 0) return;
+    using Program = InsertKeys<Key, DType>;
+    const Divider threads_a_row(CeilDiv(Max(options().dim, options().state_dim), Program::kShare));
+    RunTeam(call, insert.n,
+            Program{insert, looked_up, values(), step.writes_state ? Matrix<float>{} : state(),
+                    threads_a_row, options().initializer, options().seed});
+    directory().Submitted(insert.directory);
+    if (update) Run(call, *update);
   }
 
-  /// The rest of an intake, in the room that there is. It zeroes the new rows of `cleared`.
-  void TakeKeys(Call<Device>& call, const Intake<Key>& intake, const Demand<Key>* surveyed,
-                const Matrix<float>& cleared) {
-    using Program = TakeIn<Key, DType>;
-    const Divider threads_a_row(CeilDiv(Max(options().dim, options().state_dim), Program::kShare));
-    RunTeam(call, intake.n,
-            Program{intake, surveyed, values(), cleared, threads_a_row, options().initializer,
-                    options().seed});
-    this->Submitted(intake.ledger);
+  /// Checks `entries`, whose rows and state must not be the table's own.
+  Step PrepareEntries(Call<Device>& call, const Entries& entries, Extras extras) {
+    const index_t n = entries.keys.size(0);
+    RequireRowEach(call, "values", entries.keys, entries.values, options().dim);
+    Optional(call, "state", entries.state, Shape2(n, options().state_dim));
+    const int64_t* count = Optional(call, "count", entries.count, Shape1(1));
+    call.Require(extras.scores.size(0) == 0, "scores belong among the entries, not the extras");
+    RequireApart(call, "values and the evicted ones", entries.values, extras.evicted.values);
+    RequireApart(call, "state and the evicted state", entries.state, extras.evicted.state);
+    RequireApart(call, "count and the evicted count", entries.count, extras.evicted.count);
+    extras.scores = entries.scores;
+    Step step = Prepare(call, Operation::kInsertEntries, entries.keys, nullptr, extras);
+    step.insert.count = count;
+    step.writes_state = entries.state.size(0) > 0;
+    return step;
+  }
+
+  /// Runs a step that overwrites rows, and state too if it says so.
+  void Overwrite(Call<Device>& call, const Step& step, const Matrix<DType>& new_values,
+                 const Matrix<float>& new_state = {}) {
+    Run(call, step);
+    ScatterRows(call, values(), new_values, step.insert.rows, step.insert.batch);
+    if (step.writes_state)
+      ScatterRows(call, state(), new_state, step.insert.rows, step.insert.batch);
+  }
+
+  /// `steps` is null for a batch's sightings, and else makes these the entries of a saved list.
+  UpdateWaitingList<Key> PrepareWaiting(Call<Device>& call, const Key* keys, const uint32_t* counts,
+                                        const uint32_t* steps, int64_t n) {
+    return {waiting()->view(n),
+            &directory().header()->occupancy,
+            /*threshold=*/static_cast<uint32_t>(options().admit_after),
+            /*keep=*/options().waiting_keys,
+            waiting()->limit(),
+            keys,
+            counts,
+            n,
+            steps,
+            BatchSet<Key>(call, keys, steps != nullptr ? n : 0),
+            /*rows=*/call.template Scratch<int32_t>(n),
+            /*counters=*/call.template Scratch<uint32_t>(kSelectCounters),
+            call.faults()};
+  }
+
+  void Run(Call<Device>& call, const UpdateWaitingList<Key>& update) {
+    // It seldom goes through the whole list, but one block would then take milliseconds.
+    RunTeam(call, Max(update.n, waiting()->capacity() / 64), update);
+    waiting()->Submitted(update.list);
+  }
+
+  void Erase(Call<Device>& call, const Key* keys, int64_t n) {
+    const ScratchScope::Frame frame(call);
+    RunTeam(call, n,
+            EraseKeys<Key>{directory().view(), keys, n, call.template Scratch<int32_t>(n)});
+  }
+
+  /// Puts rows into the next increment.
+  template <typename Row>
+  void Mark(const Call<Device>& call, const Row* rows, int64_t n, const RowResolver& resolve) {
+    ForEach(call, n, MarkRows<Key, Row>{directory().view().changes, rows, resolve});
   }
 
   /// Copies the row of each key to `out`.
   void Find(Call<Device>& call, const Key* keys, bool* found, const Matrix<DType>& out,
             const Matrix<DType>& defaults) const {
-    CountingFinder<Key> finder{this->header(), keys, out.rows, found, nullptr};
+    CountingFinder<Key> finder{directory().header(), keys, out.rows, found, nullptr};
     if (!ReadsHost(call)) return CopyFound(call, finder, values(), out, defaults);
     finder.rows = call.template Scratch<int32_t>(out.rows);
     ForEach(call, out.rows, finder);
@@ -111,17 +195,30 @@ class TableEngine : public TableStore<Device, Key, DType> {
                    IdPolicy::kSkipNoRow);
   }
 
+  /// Hands out the entries that `filter` wants among `n` rows from `first`, and returns where their
+  /// row numbers are.
   template <typename Filter>
-  void Export(Call<Device>& call, int64_t first, const Filter& filter,
-              const kv::Entries<Device, Key, DType>& page) const {
-    const index_t n = page.keys.size(0);
+  const int32_t* Export(Call<Device>& call, int64_t first, int64_t n, const Filter& filter,
+                        const Entries& out) const {
     RequireWithin(call, "the first row", first, 0, kHighest<int64_t>);
-    RequireShape(call, "the entries' count", page.count, Shape1(1));
-    const Listing<Key> listing = ListingFor(call, page, n, options());
+    RequireShape(call, "the entries' count", out.count, Shape1(1));
+    const Listing<Key> listing = ListingFor(call, out, out.keys.size(0), options());
     using Lister = RowLister<Key, Filter>;
-    RunTeam(call, n, ListPlaces<Lister>{{ledger(), filter, listing}, first, n, listing.count});
-    CopyListed(call, listing, values(), PlanOf(page.values));
-    CopyListed(call, listing, state(), PlanOf(page.state));
+    RunTeam(call, n,
+            ListPlaces<Lister>{{directory().view(), filter, listing},
+                               first,
+                               n,
+                               /*room=*/out.keys.size(0),
+                               listing.count,
+                               call.faults()});
+    CopyListed(call, listing, out);
+    return listing.rows;
+  }
+
+  /// Copies the values and state of listed rows to those of `out`, where it has them.
+  void CopyListed(const Call<Device>& call, const Listing<Key>& listing, const Entries& out) const {
+    detail::CopyListed(call, listing, values(), PlanOf(out.values));
+    detail::CopyListed(call, listing, state(), PlanOf(out.state));
   }
 
   void Rebalance(Call<Device>& call) {
@@ -132,11 +229,10 @@ class TableEngine : public TableStore<Device, Key, DType> {
     const Swaps swaps{call.template Scratch<int32_t>(most), call.template Scratch<int32_t>(most),
                       call.template Scratch<int64_t>(1)};
     RunTeam(call, reach,
-            PlanSwaps<Key>{ledger(), boundary, most, swaps,
+            PlanSwaps<Key>{directory().view(), boundary, most, swaps,
                            call.template Scratch<uint32_t>(kSelectCounters)});
     Swap(call, values(), swaps, most);
     Swap(call, state(), swaps, most);
-    Swap(call, this->baseline().words, swaps, most);
   }
 
   /// For the calls whose callers hold no row numbers.
@@ -146,21 +242,11 @@ class TableEngine : public TableStore<Device, Key, DType> {
     if (++calls_ % options().rebalance_every == 0) Rebalance(call);
   }
 
-  void FindChanges(const Call<Device>& call) const {
-    if (options().incremental)
-      ForEach(call, this->capacity(), FindStale<Key, DType>{this->baseline()});
-  }
+  /// Set once a caller has been given the rows, and so may write them without the table's knowing.
+  std::atomic<bool> rows_exposed = false;
 
-  /// Makes what the table holds the parent of the next increment. FindChanges() runs first. It
-  /// waits.
-  void StartFrom(const Call<Device>& call, Lineage files) {
-    if (options().incremental) ForEach(call, this->capacity(), Renew<Key, DType>{this->baseline()});
-    lineage = std::move(files);
-    call.stream()->Wait();
-  }
-
-  Lineage lineage;
-  std::mutex lineage_mutex;  ///< For it and the baseline, as saves are reads and so may overlap.
+  CheckpointChain chain;
+  FairLock chain_lock;  ///< Saves and loads take turns. It comes before the table's own lock.
 
  private:
   /// At 64 floats a row, this many keep the bus busy for some tens of milliseconds.

@@ -1,16 +1,17 @@
 /// \file
-/// The tensors through which a kv::HashTable takes scores and hands out entries.
+/// The tensors through which a kv::HashTable takes and hands out entries.
 #pragma once
 
-#include "arguments.h"
-#include "ledger.h"
+#include "../expr/arguments.h"
+#include "directory.h"
 #include "options.h"
 
 namespace mshadow {
 namespace kv {
 
-/// Room for entries that a table hands out, in no particular order. Only the first `count` items
-/// are written. `values`, `scores` and `state` are optional, and otherwise as long as `keys`.
+/// Keys with all that a table holds for them, in no particular order. Only the first `count` items
+/// are read or written. `values`, `scores` and `state` are optional, and otherwise as long as
+/// `keys`.
 template <typename Device, typename Key, typename DType>
 struct Entries {
   Tensor<Device, 1, Key> keys{};         ///< The keys.

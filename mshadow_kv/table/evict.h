@@ -4,11 +4,11 @@
 
 #include <cmath>
 
-#include "intake.h"
+#include "insert.h"
 
 namespace mshadow::detail {
 
-/// The first half of an intake, and the eviction of exactly the keys that rank lowest, by score and
+/// The first half of an insert, and the eviction of exactly the keys that rank lowest, by score and
 /// then by key, among those that the batch did not touch.
 ///
 /// They are picked from *candidates*: all rows up to a cutoff that a sample suggests. Finding those
@@ -18,9 +18,9 @@ template <typename Key>
 struct Evict {
   static constexpr WideRank kNoCutoff = ~WideRank{0};
 
-  Intake<Key> intake;
+  BatchInsert<Key> insert;
   Listing<Key> evicted;
-  Demand<Key>* result;
+  Misses<Key>* result;
   int64_t most_candidates;
   // Scratch. The arrays have `most_candidates` items.
   int32_t *unkept_candidates, *eligible_rows;
@@ -41,13 +41,13 @@ struct Evict {
   }
 
   template <typename Device>
-  static Evict InScratch(Call<Device>& call, const Intake<Key>& intake,
+  static Evict InScratch(Call<Device>& call, const BatchInsert<Key>& insert,
                          const Listing<Key>& evicted) {
-    const int64_t rows = intake.max_size;
-    const int64_t most = Min(2 * Aim(intake.n, rows), rows) + SampleSize(rows);
-    return {intake,
+    const int64_t rows = insert.evicts_at;
+    const int64_t most = Min(2 * Aim(insert.n, rows), rows) + SampleSize(rows);
+    return {insert,
             evicted,
-            call.template Scratch<Demand<Key>>(1),
+            call.template Scratch<Misses<Key>>(1),
             most,
             call.template Scratch<int32_t>(most),
             call.template Scratch<int32_t>(most),
@@ -57,16 +57,16 @@ struct Evict {
 
   template <typename Team>
   MSHADOW_XINLINE void operator()(Team& team) const {
-    Demand<Key> demand = intake.Survey(team);
-    const int64_t shortage = int64_t{demand.wanted} - demand.census.room();
-    if (shortage > 0 && demand.census.size() > 0 && intake.Evicts(demand.census)) {
-      const int64_t eligible = FindEligible(team, &demand.census, shortage);
-      demand.victims = Min(shortage, eligible);
-      if (demand.victims > 0) Remove(team, demand, eligible);
+    Misses<Key> misses = insert.Counted(team).LookUp(team);
+    const int64_t shortage = int64_t{misses.new_keys} - misses.occupancy.room();
+    if (shortage > 0 && misses.occupancy.size() > 0 && insert.Evicts(misses.occupancy)) {
+      const int64_t eligible = FindEligible(team, &misses.occupancy, shortage);
+      misses.victims = Min(shortage, eligible);
+      if (misses.victims > 0) Remove(team, misses, eligible);
     }
     team.Once([&] {
-      *result = demand;
-      *evicted.count = demand.victims;
+      *result = misses;
+      *evicted.count = misses.victims;
     });
   }
 
@@ -74,43 +74,45 @@ struct Evict {
     return static_cast<uint64_t>(key) ^ (std::is_signed_v<Key> ? kSignBit<uint64_t> : 0);
   }
   MSHADOW_XINLINE WideRank RankOf(int64_t row) const {
-    return Wide(intake.ledger.scores[row], KeyRank(intake.ledger.keys[row]));
+    return Wide(insert.directory.scores[row], KeyRank(insert.directory.keys[row]));
   }
 
   /// `RankOf(row) <= cutoff`, which reads the row's key only on a tie, and does not branch.
   MSHADOW_XINLINE bool Within(int64_t row, WideRank cutoff) const {
-    const uint64_t score = intake.ledger.scores[row];
-    return Wide(score, KeyRank(intake.ledger.keys[score == cutoff >> 64 ? row : 0])) <= cutoff;
+    const uint64_t score = insert.directory.scores[row];
+    return Wide(score, KeyRank(insert.directory.keys[score == cutoff >> 64 ? row : 0])) <= cutoff;
   }
 
   /// Lists, with their ranks, rows that may go: at least the `shortage` lowest, or all there are.
   template <typename Team>
-  MSHADOW_XINLINE int64_t FindEligible(Team& team, Census<Key>* census, int64_t shortage) const {
-    const Ledger<Key>& ledger = intake.ledger;
-    const bool keeps = census->room() == 0;
-    int32_t* candidates = keeps ? ledger.spare : unkept_candidates;
-    int64_t count = census->candidates;
-    WideRank cutoff = ledger.header->cutoff;
+  MSHADOW_XINLINE int64_t FindEligible(Team& team, Occupancy<Key>* occupancy,
+                                       int64_t shortage) const {
+    const Directory<Key>& directory = insert.directory;
+    const bool keeps = occupancy->room() == 0;
+    const Column<int32_t> candidates =
+        keeps ? directory.spare : Column<int32_t>::Of(unkept_candidates);
+    int64_t count = occupancy->candidates;
+    WideRank cutoff = directory.header->cutoff;
     for (int attempt = 0;; ++attempt) {
       if (0 < count && count <= most_candidates) {
         const int64_t eligible = team.template Collect<kScansInFlight>(
             count,
             [&](int64_t i) {
-              const uint64_t touched = ledger.touched[candidates[i]];
-              return Within(candidates[i], cutoff) & (touched != 0) & (touched != census->step);
+              const uint64_t step = directory.last_steps[candidates[i]];
+              return Within(candidates[i], cutoff) & (step != 0) & (step != occupancy->step);
             },
             [&](int64_t i, int64_t j) { ranks[j] = RankOf(eligible_rows[j] = candidates[i]); });
         if (eligible >= shortage || cutoff == kNoCutoff) {
-          census->candidates = keeps ? static_cast<int32_t>(count) : 0;
-          team.Once([&] { ledger.header->cutoff = cutoff; });
+          occupancy->candidates = keeps ? static_cast<int32_t>(count) : 0;
+          team.Once([&] { directory.header->cutoff = cutoff; });
           return eligible;
         }
       }
       // Holes and the batch's own rows can crowd out a first try, but not a second.
-      cutoff =
-          Cutoff(team, *census, Aim(attempt == 0 ? shortage : intake.n, census->extent), attempt);
+      cutoff = Cutoff(team, *occupancy, Aim(attempt == 0 ? shortage : insert.n, occupancy->extent),
+                      attempt);
       count = team.template Collect<2 * kScansInFlight>(
-          census->extent, [&](int64_t row) { return Within(row, cutoff); },
+          occupancy->extent, [&](int64_t row) { return Within(row, cutoff); },
           [&](int64_t row, int64_t j) {
             if (j < most_candidates) candidates[j] = static_cast<int32_t>(row);
           });
@@ -119,13 +121,13 @@ struct Evict {
 
   /// A rank that about `aim` rows do not exceed.
   template <typename Team>
-  MSHADOW_XINLINE WideRank Cutoff(Team& team, const Census<Key>& census, int64_t aim,
+  MSHADOW_XINLINE WideRank Cutoff(Team& team, const Occupancy<Key>& occupancy, int64_t aim,
                                   int attempt) const {
-    const int64_t samples = SampleSize(census.extent);
-    if (Max(aim, samples) >= census.extent) return kNoCutoff;
+    const int64_t samples = SampleSize(occupancy.extent);
+    if (Max(aim, samples) >= occupancy.extent) return kNoCutoff;
     team.ForEach(samples,
-                 [&](int64_t i) { ranks[i] = RankOf(HomeOf(Mix(attempt, i), census.extent)); });
-    return Select(team, samples, CeilDiv(aim * samples, census.extent));
+                 [&](int64_t i) { ranks[i] = RankOf(HomeOf(Mix(attempt, i), occupancy.extent)); });
+    return Select(team, samples, CeilDiv(aim * samples, occupancy.extent));
   }
 
   template <typename Team>
@@ -134,15 +136,15 @@ struct Evict {
   }
 
   template <typename Team>
-  MSHADOW_XINLINE void Remove(Team& team, const Demand<Key>& demand, int64_t eligible) const {
-    const WideRank bound = Select(team, eligible, demand.victims);
+  MSHADOW_XINLINE void Remove(Team& team, const Misses<Key>& misses, int64_t eligible) const {
+    const WideRank bound = Select(team, eligible, misses.victims);
     team.template Collect<kScansInFlight>(
         eligible, [&](int64_t i) { return ranks[i] <= bound; },
         [&](int64_t i, int64_t j) { evicted.rows[j] = eligible_rows[i]; });
-    team.ForEach(demand.victims, [&](int64_t j) {
+    team.ForEach(misses.victims, [&](int64_t j) {
       const int32_t row = evicted.rows[j];
-      evicted.Put(j, intake.ledger, row);
-      demand.census.index.Remove(intake.ledger.keys[row]);
+      evicted.Put(j, insert.directory, row);
+      misses.occupancy.index.Remove(insert.directory.keys[row]);
     });
   }
 };

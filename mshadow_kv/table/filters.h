@@ -2,7 +2,7 @@
 /// Which live rows a call erases or hands out.
 #pragma once
 
-#include "ledger.h"
+#include "directory.h"
 
 namespace mshadow::detail {
 
@@ -12,8 +12,9 @@ struct ByKeyAndScore {
   Predicate predicate;
 
   template <typename Key>
-  MSHADOW_XINLINE bool operator()(const Ledger<Key>& ledger, int64_t row, uint64_t /*step*/) const {
-    return predicate(ledger.keys[row], ledger.scores[row]);
+  MSHADOW_XINLINE bool operator()(const Directory<Key>& directory, int64_t row,
+                                  uint64_t /*step*/) const {
+    return predicate(directory.keys[row], directory.scores[row]);
   }
 };
 
@@ -22,8 +23,9 @@ struct Idle {
   uint64_t steps;
 
   template <typename Key>
-  MSHADOW_XINLINE bool operator()(const Ledger<Key>& ledger, int64_t row, uint64_t step) const {
-    return step - ledger.touched[row] >= steps;
+  MSHADOW_XINLINE bool operator()(const Directory<Key>& directory, int64_t row,
+                                  uint64_t step) const {
+    return step - directory.last_steps[row] >= steps;
   }
 };
 

@@ -42,6 +42,7 @@ struct Index {
 
   Bucket<Key>* buckets;
   uint32_t bucket_count;
+  Hasher hasher;
 
   /// The default is 19.4 bytes a 64-bit key. Beyond it, second buckets dominate a lookup's time.
   static uint32_t BucketsFor(int64_t keys, int percent_full = 66) {
@@ -53,7 +54,7 @@ struct Index {
   MSHADOW_XINLINE int32_t Find(Key key) const { return Locate(key).row; }
 
   /// Starts to load the bucket that Find() reads first.
-  void Prefetch(Key key) const { PrefetchLine(buckets + HomeOf(HashOf(key), bucket_count)); }
+  void Prefetch(Key key) const { PrefetchLine(buckets + HomeOf(hasher(key), bucket_count)); }
 
   /// Writes whole buckets, in packets, which spares the memory from reading them first.
   template <typename Team>
@@ -66,7 +67,7 @@ struct Index {
 
   /// Adds a key that is absent. There must be room.
   MSHADOW_XINLINE void Add(Key key, int32_t row) const {
-    Probe(HashOf(key), bucket_count, [&](uint32_t at) {
+    Probe(hasher(key), bucket_count, [&](uint32_t at) {
       Bucket<Key>& bucket = buckets[at];
       for (uint32_t state = AtomicLoad(&bucket.state); (~state & Bucket<Key>::kAllTaken) != 0;) {
         const uint32_t free = ~state & (state + 1);
@@ -87,7 +88,7 @@ struct Index {
   /// number, which names its key even before that is written.
   MSHADOW_XINLINE bool AddLast(const Key* keys, Key key, int32_t position) const {
     int32_t holder = 0;
-    Probe(HashOf(key), bucket_count, [&](uint32_t at) {
+    Probe(hasher(key), bucket_count, [&](uint32_t at) {
       Bucket<Key>& bucket = buckets[at];
       const auto& seen = Read(at);
       uint32_t possible = 0;
@@ -122,7 +123,7 @@ struct Index {
     const uint32_t bit = 1U << entry.slot;
     if (entry.row == kNoRow || (AtomicAnd(&buckets[entry.bucket].state, ~bit) & bit) == 0)
       return kNoRow;
-    Probe(HashOf(key), bucket_count, [&](uint32_t at) {
+    Probe(hasher(key), bucket_count, [&](uint32_t at) {
       if (at != entry.bucket) AtomicAdd(&buckets[at].state, 0U - Bucket<Key>::kOnePassed);
       return at == entry.bucket;
     });
@@ -147,7 +148,7 @@ struct Index {
 
   MSHADOW_XINLINE Entry Locate(Key key) const {
     Entry entry{0, 0, kNoRow};
-    Probe(HashOf(key), bucket_count, [&](uint32_t at) {
+    Probe(hasher(key), bucket_count, [&](uint32_t at) {
       const auto& bucket = Read(at);
       const uint32_t state = Peek(&bucket.state);
       MSHADOW_UNROLL

@@ -5,28 +5,43 @@
 #include "../exec/copy_rows.h"
 #include "../expr/matrix.h"
 #include "../sort/batch_set.h"
-#include "ledger.h"
+#include "directory.h"
 
 namespace mshadow::detail {
 
 /// A *finder* gives the row of position `i`, once. This one also keeps a HashTable's statistics.
 template <typename Key>
 struct CountingFinder {
-  TableHeader<Key>* header;
+  DirectoryHeader<Key>* header;
   const Key* keys;
   int64_t n;
   bool* found;    ///< May be null.
   int32_t* rows;  ///< May be null.
 
   MSHADOW_XINLINE int32_t operator()(int64_t i) const {
-    const int32_t row = header->census.index.Find(keys[i]);
+    const int32_t row = header->occupancy.index.Find(keys[i]);
     header->counters.Note(i, n, row != kNoRow);
     if (found != nullptr) found[i] = row != kNoRow;
     if (rows != nullptr) rows[i] = row;
     return row;
   }
 
-  void Prefetch(int64_t i) const { header->census.index.Prefetch(keys[i]); }
+  void Prefetch(int64_t i) const { header->occupancy.index.Prefetch(keys[i]); }
+};
+
+template <typename Key>
+struct PlainFinder {
+  Index<Key> index;
+  const Key* keys;
+  bool* found;  ///< May be null.
+
+  MSHADOW_XINLINE int32_t operator()(int64_t i) const {
+    const int32_t row = index.Find(keys[i]);
+    if (found != nullptr) found[i] = row != kNoRow;
+    return row;
+  }
+
+  void Prefetch(int64_t i) const { index.Prefetch(keys[i]); }
 };
 
 template <typename Finder, typename DType>

@@ -11,9 +11,9 @@ template <typename Device, typename Key, typename DType, typename Keys>
 class LookupNode : public Node<LookupNode<Device, Key, DType, Keys>, DType, 2, Device::kDevMask> {
  public:
   LookupNode(const kv::HashTable<Device, Key, DType>& table, const Keys& keys, index_t n)
-      : turnstile_(Insides::Gate(table).turnstile()),
-        values_(PlanOf(table.values())),
-        view_(table.view()),
+      : lock_(&table.lock_.get()),
+        values_(table.engine_->values()),
+        view_(table.UnexposedView()),
         keys_(keys) {
     this->shape_ = Shape2(n, view_.dim());
   }
@@ -26,12 +26,12 @@ class LookupNode : public Node<LookupNode<Device, Key, DType, Keys>, DType, 2, D
   }
 
   Access Bind(Binder<Device>& binder) {
-    turnstile_->template Pass<Intent::kRead>(binder.call());
+    lock_->template Acquire<Intent::kRead>(binder.call());
     return keys_.Bind(binder).Gathered() & values_.Bind(binder).Moved();
   }
 
  private:
-  Turnstile<Device>* turnstile_;
+  ReaderWriterLock<Device>* lock_;
   Matrix<DType> values_;
   kv::TableView<Key, DType> view_;
   Keys keys_;

@@ -13,7 +13,7 @@ struct Manifest;
 namespace mshadow::kv {
 
 /// What a new row holds: a function of the table's seed, the key and the column alone. It is
-/// computed in float, and repeats on each device.
+/// computed in float, rounded to the nearest element, and repeats on each device.
 class Initializer {
  public:
   /// Zeros.
@@ -54,7 +54,8 @@ class Initializer {
 /// among equals, the lowest keys. A *step* is one call that refreshes scores.
 enum class Eviction {
   kNone,    ///< None: new keys are refused. Scores are those of kLru.
-  kLru,     ///< A score is the number of the last step that had the key, from 1.
+  kLru,     ///< A score is the number of the last step that had the key, from 1, or one that was
+            ///< imported.
   kLfu,     ///< A score is how often the key has occurred in steps since it got its row.
   kCustom,  ///< A score is the last that the caller gave for the key, or 0.
 };
@@ -70,8 +71,8 @@ struct TableOptions {
 
   /// A key gets a row once it has occurred this often in calls that add keys, and never sooner.
   int64_t admit_after = 1;
-  /// About how many keys can wait for admission, at 17 bytes each. Beyond that, the counts of those
-  /// seen longest ago are forgotten.
+  /// How many waiting keys are sure to be remembered. Beyond that, the counts of those seen longest
+  /// ago are forgotten. The list grows with use, to 53 bytes for each.
   int64_t waiting_keys = 1 << 20;
 
   /// The most GPU memory for rows and their state; the rest go to pinned host memory. 0 for no
@@ -81,7 +82,7 @@ struct TableOptions {
   /// with a HashTable::Rebalance(); 0 for never. Captured calls do not count.
   int64_t rebalance_every = 32;
 
-  /// Whether SaveIncremental() can be used, which takes 16 bytes for each key of capacity.
+  /// Whether SaveIncremental() can be used, which takes 24 bytes for each key of capacity.
   bool incremental = false;
 };
 

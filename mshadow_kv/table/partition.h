@@ -2,10 +2,10 @@
 /// A batch's distinct keys, grouped by the shard that owns them.
 #pragma once
 
+#include "../expr/arguments.h"
 #include "../sort/batch_set.h"
 #include "../sort/segments.h"
 #include "../sort/sort_pairs.h"
-#include "arguments.h"
 #include "index.h"
 #include "shard.h"
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "../expr/matrix.h"
-#include "ledger.h"
+#include "directory.h"
 
 namespace mshadow::detail {
 
@@ -17,7 +17,7 @@ struct Swaps {
 /// Pairs the highest scores in host memory with lower ones on the GPU, and swaps all but the rows.
 template <typename Key>
 struct PlanSwaps {
-  Ledger<Key> ledger;
+  Directory<Key> directory;
   int64_t boundary;
   int64_t most;
   Swaps swaps;
@@ -25,13 +25,13 @@ struct PlanSwaps {
 
   template <typename Team>
   MSHADOW_XINLINE void operator()(Team& team) const {
-    Census<Key> census = ledger.header->census;
-    const int64_t on_host = census.extent - boundary;
+    Occupancy<Key> occupancy = directory.header->occupancy;
+    const int64_t on_host = occupancy.extent - boundary;
     const auto heat = [&](int64_t row) { return Heat(row); };
     const auto chill = [&](int64_t i) { return ~Heat(boundary + i); };
     int64_t count = 0;
     if (on_host > 0) {
-      const WideRank divide = SelectLowest(team, census.extent, heat, on_host, counters);
+      const WideRank divide = SelectLowest(team, occupancy.extent, heat, on_host, counters);
       count =
           Min(most, team.Count(on_host, [&](int64_t i) { return Heat(boundary + i) > divide; }));
     }
@@ -40,21 +40,23 @@ struct PlanSwaps {
 
     ListLowest(team, boundary, heat, count, 0, swaps.cold);
     ListLowest(team, on_host, chill, count, boundary, swaps.hot);
-    team.ForEach(count, [&](int64_t j) { Swap(census.index, swaps.hot[j], swaps.cold[j]); });
+    team.ForEach(count, [&](int64_t j) { Swap(occupancy.index, swaps.hot[j], swaps.cold[j]); });
     // Holes have moved too. Those on the GPU go on top, to be filled first.
     team.Enumerate(
-        census.holes > 0 ? census.extent : 0, [&](int64_t row) { return !ledger.Live(row); },
+        occupancy.holes > 0 ? occupancy.extent : 0,
+        [&](int64_t row) { return !directory.Live(row); },
         [&](int64_t row, bool hole, int64_t j) {
-          if (hole) ledger.spare[census.holes - 1 - j] = static_cast<int32_t>(row);
+          if (hole) directory.spare[occupancy.holes - 1 - j] = static_cast<int32_t>(row);
         });
-    census.candidates = 0;
-    ledger.Commit(team, census);
+    occupancy.candidates = 0;
+    directory.Commit(team, occupancy);
   }
 
   /// Holes are the coldest, and of equal scores the one on the GPU stays there.
   MSHADOW_XINLINE WideRank Heat(int64_t row) const {
-    const bool live = ledger.Live(row);
-    return Wide(live ? ledger.scores[row] : 0, uint64_t{live} << 32 | static_cast<uint32_t>(~row));
+    const bool live = directory.Live(row);
+    return Wide(live ? directory.scores[row] : 0,
+                uint64_t{live} << 32 | static_cast<uint32_t>(~row));
   }
 
   template <typename Team, typename RankOf>
@@ -69,16 +71,12 @@ struct PlanSwaps {
   }
 
   MSHADOW_XINLINE void Swap(const Index<Key>& index, int32_t hot, int32_t cold) const {
-    index.Renumber(ledger.keys[hot], cold);
-    if (ledger.Live(cold)) index.Renumber(ledger.keys[cold], hot);
-    const auto swap = [&](auto* items) {
-      const auto item = items[hot];
-      items[hot] = items[cold];
-      items[cold] = item;
-    };
-    swap(ledger.keys);
-    swap(ledger.touched);
-    if (ledger.scores != ledger.touched) swap(ledger.scores);
+    index.Renumber(directory.keys[hot], cold);
+    if (directory.Live(cold)) index.Renumber(directory.keys[cold], hot);
+    SwapItems(directory.keys[hot], directory.keys[cold]);
+    SwapItems(directory.last_steps[hot], directory.last_steps[cold]);
+    if (directory.HasOwnScores()) SwapItems(directory.scores[hot], directory.scores[cold]);
+    if (directory.changes.active()) directory.changes.Swap(hot, cold);
   }
 };
 

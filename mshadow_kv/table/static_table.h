@@ -2,10 +2,10 @@
 /// The table that is built once and then only read.
 #pragma once
 
-#include "../exec/turnstile.h"
+#include "../exec/lock.h"
+#include "../expr/arguments.h"
 #include "../expr/await.h"
 #include "../sort/sort_pairs.h"
-#include "arguments.h"
 #include "lookup.h"
 
 namespace mshadow {
@@ -14,7 +14,9 @@ namespace detail {
 /// The input of a sort of positions by their keys' tags.
 template <typename Key>
 struct TaggedPositions : Numbered<Key, uint32_t> {
-  MSHADOW_XINLINE BitsOf<Key> key(int64_t i) const { return TagOf(this->keys[i]); }
+  Hasher hasher;
+
+  MSHADOW_XINLINE BitsOf<Key> key(int64_t i) const { return hasher.TagOf(this->keys[i]); }
 };
 
 /// Indexes each key under its last position.
@@ -33,7 +35,8 @@ struct IndexPositions {
     const int64_t distinct = team.Count(n, [&](int64_t back) {
       const int64_t i = n - 1 - back;
       if (grouped.values[i] == 0) return false;
-      return index.AddLast(keys, KeyOfHash<Key>(ReverseBytes(grouped.keys[i])), grouped.values[i]);
+      return index.AddLast(keys, index.hasher.template KeyOf<Key>(ReverseBytes(grouped.keys[i])),
+                           grouped.values[i]);
     });
     team.Once([&] {
       const bool first_is_alone = n > 0 && index.Find(keys[0]) == kNoRow;
@@ -43,24 +46,8 @@ struct IndexPositions {
   }
 };
 
-template <typename Key>
-struct PlainFinder {
-  Index<Key> index;
-  const Key* keys;
-  bool* found;  ///< May be null.
-
-  MSHADOW_XINLINE int32_t operator()(int64_t i) const {
-    const int32_t row = index.Find(keys[i]);
-    if (found != nullptr) found[i] = row != kNoRow;
-    return row;
-  }
-
-  void Prefetch(int64_t i) const { index.Prefetch(keys[i]); }
-};
-
-namespace io {
-struct StaticLoader;
-}
+template <typename Device, typename Key, typename DType>
+class StaticTableWriter;
 
 }  // namespace detail
 
@@ -87,8 +74,8 @@ class StaticTable {
   /// \throws Error unless `dim` is positive and `capacity` within [0, 2^31 - 1].
   StaticTable(int64_t capacity, int64_t dim, DType default_value = DType(0),
               Stream<Device>* stream = nullptr)
-      : gate_(detail::Call<Device>("StaticTable", stream), stream), capacity_(capacity), dim_(dim) {
-    auto call = gate_.Write("StaticTable");
+      : lock_(detail::Call<Device>("StaticTable", stream), stream), capacity_(capacity), dim_(dim) {
+    auto call = lock_.Write("StaticTable");
     detail::RequireWithin(call, "capacity", capacity, 0, detail::kMaxRows);
     detail::RequireWithin(call, "dim", dim, 1, detail::kMaxWidth);
     const auto block = [&](size_t bytes) {
@@ -104,7 +91,7 @@ class StaticTable {
   /// Replaces the table's entries by these. The last duplicate wins.
   /// \throws Error if there are more keys, duplicates included, than capacity().
   void Init(const Keys& keys, const Values& values) {
-    auto call = gate_.Write("StaticTable::Init", keys.stream_);
+    auto call = lock_.Write("StaticTable::Init", keys.stream_);
     const int64_t n = keys.size(0);
     detail::RequireRowEach(call, "values", keys, values, dim_);
     call.Require(n <= capacity_, n, " keys are more than the capacity of ", capacity_);
@@ -119,7 +106,7 @@ class StaticTable {
 
   /// Copies each key's row to `out`. `found` is optional, and set to whether each key is present.
   void Query(const Keys& keys, const Values& out, const Found& found = {}) const {
-    auto call = gate_.Read("StaticTable::Query", keys.stream_);
+    auto call = lock_.Read("StaticTable::Query", keys.stream_);
     detail::RequireRowEach(call, "out", keys, out, dim_);
     detail::RequireApart(call, "out and keys", out, keys);
     const detail::PlainFinder<Key> finder{index(), keys.dptr_,
@@ -130,11 +117,11 @@ class StaticTable {
   }
 
   /// Removes every key, and keeps the memory.
-  void Clear() { Empty(gate_.Write("StaticTable::Clear")); }
+  void Clear() { Empty(lock_.Write("StaticTable::Clear")); }
 
   /// The number of distinct keys. It waits for the table's stream, and for its earlier calls.
   int64_t size() const {
-    return detail::Await(gate_.Read("StaticTable::size"), size_.As<int64_t>());
+    return detail::Await(lock_.Read("StaticTable::size"), size_.As<int64_t>());
   }
 
   /// The most keys that Init() takes.
@@ -143,11 +130,12 @@ class StaticTable {
   int64_t dim() const { return dim_; }
 
  private:
-  friend struct detail::io::StaticLoader;
+  friend class detail::StaticTableWriter<Device, Key, DType>;
 
   /// Half full at most. At two thirds, queries of wide rows take a sixth longer.
   detail::Index<Key> index() const {
-    return {buckets_.As<detail::Bucket<Key>>(), detail::Index<Key>::BucketsFor(capacity_, 50)};
+    return {buckets_.As<detail::Bucket<Key>>(), detail::Index<Key>::BucketsFor(capacity_, 50),
+            hasher_};
   }
 
   /// It follows the others.
@@ -166,7 +154,7 @@ class StaticTable {
         fits ? List{rows_.As<Word>(), reinterpret_cast<uint32_t*>(rows_.As<Word>() + n)}
              : List::InScratch(call, n);
     Sort(call, detail::SortJob<Word, uint32_t, detail::TaggedPositions<Key>>{
-                   {{keys.dptr_}}, list, n, detail::KeyOrder<Word>(), detail::kRadixBits});
+                   {{keys.dptr_}, hasher_}, list, n, detail::KeyOrder<Word>(), detail::kRadixBits});
     return list;
   }
 
@@ -175,8 +163,9 @@ class StaticTable {
     call.Zero(size_.As<void>(), size_.bytes());
   }
 
-  detail::Gate<Device> gate_;
+  detail::ObjectLock<Device> lock_;
   int64_t capacity_, dim_;
+  detail::Hasher hasher_ = detail::Hasher::Draw();
   detail::Block rows_, buckets_, size_;
 };
 

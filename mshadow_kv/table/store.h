@@ -1,153 +1,147 @@
 /// \file
-/// The memory of a kv::HashTable, and its growth.
+/// The memory of a kv::HashTable, and when it grows.
 #pragma once
 
-#include <atomic>
-
-#include "../exec/for_each.h"
-#include "../expr/await.h"
-#include "baseline.h"
-#include "options.h"
-#include "slabs.h"
-#include "waiting_list.h"
+#include "directory_storage.h"
+#include "insert.h"
 
 namespace mshadow::detail {
 
-template <typename Key>
-struct SetIndex {
-  Census<Key>* census;
-  Index<Key> index;
-  int32_t capacity;
-
-  MSHADOW_XINLINE void operator()(int64_t /*i*/) const {
-    census->index = index;
-    census->capacity = capacity;
-  }
-};
-
-/// An index, a ledger and a pool of rows. Callers hold a Turn.
+/// A directory, a row for each of its places, and a waiting list. Callers hold the table's lock.
 template <typename Device, typename Key, typename DType>
 class TableStore {
-  using WaitingSet = typename WaitingList<Key>::Set;
+  using Storage = DirectoryStorage<Device, Key>;
 
  public:
   TableStore(const Call<Device>& call, const kv::TableOptions& options)
       : options_(Checked(call, options)),
-        limit_(options.max_size > 0 ? options.max_size : kMaxRows),
-        boundary_(
-            options.gpu_bytes == 0
-                ? kMaxRows
-                : Min<int64_t>(kMaxRows, options.gpu_bytes / (options.dim * sizeof(DType) +
-                                                              options.state_dim * sizeof(float)))),
-        allocator_(call.allocator()),
-        header_(call.name(), allocator_, sizeof(TableHeader<Key>)),
-        waiting_(call.name(), allocator_,
-                 options.admit_after > 1
-                     ? CeilDiv(options.waiting_keys, WaitingList<Key>::kWays) * sizeof(WaitingSet)
-                     : 0),
-        report_word_(call.name(), Immortal<HostAllocator<Device>>(), sizeof(uint64_t)),
-        report_{report_word_.As<uint64_t>(), 0},
-        values_(call, options.dim, limit_, boundary_),
-        state_(call, options.state_dim, limit_, boundary_),
-        keys_(call, 1, limit_),
-        touched_(call, 1, limit_),
-        scores_(call, HasOwnScores() ? 1 : 0, limit_),
-        spare_(call, 1, limit_),
-        baseline_(call, BaselineWords(), limit_) {
-    report_.Publish(0);
-    call.Zero(header(), sizeof(TableHeader<Key>));
-    ClearWaiting(call);
-    Grow(call, Min<int64_t>(limit_, 2));  // One row would pass for aligned at any width.
+        directory_(call, DirectoryLayout()),
+        boundary_(options.gpu_bytes == 0 ? kMaxRows
+                                         : Min(kMaxRows, options.gpu_bytes / RowBytes())),
+        values_(call, options.dim, limit(), boundary_),
+        state_(call, options.state_dim, limit(), boundary_),
+        fence_(call.name(), Immortal<SystemAllocator<Device>>(), 1) {
+    if (options.admit_after > 1) waiting_.emplace(call, WaitingLayout());
   }
 
   const kv::TableOptions& options() const { return options_; }
-  TableHeader<Key>* header() const { return header_.As<TableHeader<Key>>(); }
-  int64_t capacity() const { return capacity_; }
-  int64_t limit() const { return limit_; }
+  int64_t capacity() const { return directory_.capacity(); }
+  int64_t limit() const { return directory_.limit(); }
 
-  bool HasOwnScores() const {
-    return options_.eviction == kv::Eviction::kLfu || options_.eviction == kv::Eviction::kCustom;
+  Storage& directory() { return directory_; }
+  const Storage& directory() const { return directory_; }
+  /// Null for a table that admits every key.
+  Storage* waiting() { return waiting_ ? &*waiting_ : nullptr; }
+
+  /// Whether a score says when its key was last used.
+  bool ScoresByRecency() const {
+    return options_.eviction == kv::Eviction::kNone || options_.eviction == kv::Eviction::kLru;
   }
 
   /// The first row in host memory.
   int64_t boundary() const { return boundary_; }
 
   /// The rows that a call must allow for: a replay may find more than today's capacity.
-  int64_t Reach(const Call<Device>& call) const { return call.Capturing() ? limit_ : capacity(); }
+  int64_t Reach(const Call<Device>& call) const { return call.Capturing() ? limit() : capacity(); }
 
-  Matrix<DType> values() const { return {values_.data(), capacity_, options_.dim, options_.dim}; }
+  Matrix<DType> values() const { return {values_.data(), capacity(), options_.dim, options_.dim}; }
   Matrix<float> state() const {
-    return {state_.data(), capacity_, options_.state_dim, options_.state_dim};
-  }
-
-  /// For a call that submits `n` more keys, which Submitted() must follow once it is enqueued.
-  Ledger<Key> ledger(int64_t n = 0) const {
-    return {header(),        keys_.data(),
-            touched_.data(), (HasOwnScores() ? scores_ : touched_).data(),
-            spare_.data(),   {report_.word, report_.submitted + static_cast<uint32_t>(n)}};
-  }
-  void Submitted(const Ledger<Key>& ledger) { report_ = ledger.report; }
-
-  Baseline<Key, DType> baseline() const {
-    return {ledger(),
-            values(),
-            state(),
-            {baseline_.data(), capacity_, BaselineWords(), BaselineWords()}};
-  }
-
-  WaitingList<Key> Waiting(uint32_t* links) const {
-    return {waiting_.As<WaitingSet>(), static_cast<uint32_t>(waiting_.bytes() / sizeof(WaitingSet)),
-            static_cast<uint32_t>(options_.admit_after), links};
-  }
-  void ClearWaiting(const Call<Device>& call) const {
-    call.Zero(waiting_.As<void>(), waiting_.bytes());
-  }
-
-  /// Waits for the stream.
-  int64_t Size(const Call<Device>& call) const {
-    call.Require(!call.Capturing(), "cannot wait while its stream is being captured");
-    call.stream()->Wait();
-    return report_.LastSize();
+    return {state_.data(), capacity(), options_.state_dim, options_.state_dim};
   }
 
   /// Waits for the stream.
   kv::TableStats Stats(const Call<Device>& call) const {
-    const TableHeader<Key> now = Await(call, header());
-    kv::TableStats stats{now.census.size(), capacity()};
-    stats.step = now.census.step;
+    const DirectoryHeader<Key> now = Await(call, directory_.header());
+    kv::TableStats stats{now.occupancy.size(), capacity()};
+    stats.step = now.occupancy.step;
     stats.lookups = stats.hits = now.counters.lookups;
     for (const auto& stripe : now.counters.misses) stats.hits -= stripe.count;
     stats.evicted = now.counters.evicted;
     stats.refused = now.counters.refused;
     stats.host_bytes = values_.host_bytes() + state_.host_bytes();
-    ForEachArray(*this, [&](const auto& array) { stats.device_bytes += array.bytes(); });
-    stats.device_bytes += header_.bytes() + buckets_.bytes() + waiting_.bytes() - stats.host_bytes;
+    stats.device_bytes = values_.bytes() + state_.bytes() - stats.host_bytes + directory_.bytes() +
+                         (waiting_ ? waiting_->bytes() : 0);
     return stats;
   }
 
-  void Reserve(const Call<Device>& call, int64_t keys) {
-    call.Require(keys >= 0 && keys <= limit_, keys, " keys are not within [0, ", limit_, "]");
-    if (keys > capacity_) Grow(call, keys);
+  /// Makes the capacity at least `keys`. A failure leaves the table as it was.
+  void Grow(const Call<Device>& call, int64_t keys) {
+    if (keys <= capacity()) return;
+    keys = Min(limit(), Max<int64_t>(keys, 2));  // One row would pass for aligned at any width.
+    Storage::RequireGrowable(call);
+    values_.Back(call, keys);
+    state_.Back(call, keys);
+    if (keys == limit()) GrowWaiting(call, kMaxRows);  // From here on, no call may have to wait.
+    directory_.Grow(call, keys);
   }
 
-  /// Grows, if `n` more keys might not fit, and returns whether they still might not. It waits only
-  /// when the bound on the size says so.
-  bool MakeRoom(const Call<Device>& call, int64_t n) {
+  /// Likewise for the waiting list, up to its limit.
+  void GrowWaiting(const Call<Device>& call, int64_t keys) {
+    if (waiting_ && Min(keys, waiting_->limit()) > waiting_->capacity())
+      waiting_->Grow(call, Min(keys, waiting_->limit()));
+  }
+
+  /// Lets a table that scores by recency hold scores from elsewhere, without their passing for its
+  /// steps. The first time, it waits.
+  void AcceptScores(const Call<Device>& call) {
+    if (directory_.view().HasOwnScores()) return;
+    call.Require(
+        !replayable_,
+        "a table that scores by steps must get its first other scores before any call that "
+        "adds keys is captured");
+    directory_.AddScores(call);
+  }
+
+  /// Grows, if the keys of `insert` might not fit, and returns whether they still might not. It
+  /// waits only when the bound on a size says so.
+  bool MakeRoom(Call<Device>& call, const BatchInsert<Key>& insert) {
     if (call.Capturing()) return replayable_ = true;
-    // Replays add keys that the host never counted.
-    if (!replayable_ && report_.UpperBound() + n <= capacity_) return false;
-    if (capacity_ == limit_) return true;
-    const int64_t needed = Size(call) + n;
-    if (needed <= capacity_) return false;
-    // Half as much again keeps the rebuilds linear in all, and the slabs few. Room for a few more
-    // batches lets the host run ahead of the device.
-    const int64_t ample = Max(capacity() * 3 / 2, needed + Min<int64_t>(3 * n, kMostSlack));
-    Grow(call, Min(limit_, Max(needed, Min(ample, values_.most_rows()))));
-    return needed > limit_;
+    std::optional<NewKeys> counted;
+    const auto new_keys = [&] {
+      if (!counted) {
+        auto* result = call.template Scratch<NewKeys>(1);
+        RunTeam(call, insert.n, CountNewKeys<Key>{insert, result});
+        counted = Await(call, result);
+      }
+      return *counted;
+    };
+    if (insert.admission.active()) {
+      GrowWaiting(call,
+                  Plan(call, *waiting_, insert.n, 0, [&] { return new_keys().waiting; }).ample);
+    }
+    const Room room =
+        Plan(call, directory_, insert.n, RowBytes(), [&] { return new_keys().admitted; });
+    Grow(call, Min(limit(), Max(room.needed, Min(room.ample, values_.most_rows()))));
+    return room.needed > limit();
   }
 
  private:
-  static constexpr int64_t kMostSlack = 1 << 21;
+  /// Capacities, each 0 if the present one will do.
+  struct Room {
+    int64_t needed = 0, ample = 0;
+  };
+
+  /// What `storage` needs for a batch of `n` keys, of which `count_new()` are new to it. Room for a
+  /// few more batches lets the host run ahead of the device, but must be in keeping with the keys.
+  template <typename CountNew>
+  Room Plan(const Call<Device>& call, const Storage& storage, int64_t n, int64_t row_bytes,
+            const CountNew& count_new) const {
+    constexpr int64_t kMostSlack = 1 << 21, kNegligibleBytes = 1 << 20, kDirectoryBytes = 40;
+    const auto affordable = [&](int64_t keys) {
+      return Max(2 * keys, kNegligibleBytes / (row_bytes + kDirectoryBytes));
+    };
+    const int64_t capacity = storage.capacity();
+    if (!replayable_ && storage.SizeBound() + n <= capacity) return {};
+    if (capacity == storage.limit()) return {capacity + 1, capacity};
+    const int64_t size = storage.Size(call);
+    if (size + n <= capacity) return {};
+    const bool is_long = n > affordable(size);
+    const int64_t known = size + (is_long ? count_new() : 0);
+    if (n > affordable(known) && known <= capacity) return {};
+    const int64_t slack = Min(n + Min(3 * n, kMostSlack), affordable(known));
+    // Half as much again keeps the rebuilds linear in all, and the slabs few.
+    return {is_long ? known : size + n, Max(capacity * 3 / 2, known + slack)};
+  }
 
   static kv::TableOptions Checked(const Call<Device>& call, const kv::TableOptions& options) {
     RequireWithin(call, "dim", options.dim, 1, kMaxWidth);
@@ -160,46 +154,28 @@ class TableStore {
     return options;
   }
 
-  int64_t BaselineWords() const { return options_.incremental ? Baseline<Key, DType>::kWords : 0; }
-
-  template <typename Self, typename Visit>
-  static void ForEachArray(Self& self, const Visit& visit) {
-    visit(self.values_), visit(self.state_), visit(self.keys_), visit(self.touched_),
-        visit(self.scores_), visit(self.spare_), visit(self.baseline_);
+  typename Storage::Layout DirectoryLayout() const {
+    return {options_.max_size > 0 ? options_.max_size : kMaxRows,
+            /*has_scores=*/!ScoresByRecency(), /*logs_changes=*/options_.incremental};
+  }
+  typename Storage::Layout WaitingLayout() const {
+    return {WaitingLimit(options_.waiting_keys), /*has_scores=*/true, /*logs_changes=*/false};
   }
 
-  /// Rebuilds the index alone: rows stay where they are. A failure leaves the table as it was.
-  void Grow(const Call<Device>& call, int64_t capacity) {
-    call.Require(!call.Capturing(), "cannot grow while its stream is being captured");
-    call.stream()->Wait();
-    ForEachArray(*this, [&](auto& array) { array.Back(call, capacity); });
-    const uint32_t bucket_count = Index<Key>::BucketsFor(capacity);
-    Block buckets(call.name(), allocator_, bucket_count * sizeof(Bucket<Key>));
-    const Index<Key> index{buckets.As<Bucket<Key>>(), bucket_count};
-    call.Zero(index.buckets, buckets.bytes());
-    ForEach(call, index_.bucket_count, Rehash<Key>{index_, index});
-    ForEach(call, 1, SetIndex<Key>{&header()->census, index, static_cast<int32_t>(capacity)});
-    std::swap(buckets_, buckets);
-    index_ = index;
-    capacity_ = capacity;
-    call.stream()->Wait();  // Before the old buckets go.
+  int64_t RowBytes() const {
+    return options_.dim * sizeof(DType) + options_.state_dim * sizeof(float);
   }
 
   kv::TableOptions options_;
-  int64_t limit_, boundary_;
-  Allocator* allocator_;
-  Block header_, buckets_, waiting_, report_word_;
-  SizeReport report_;
-  // These are destroyed before the blocks, so that they wait for the GPU first.
+  Storage directory_;
+  std::optional<Storage> waiting_;
+  int64_t boundary_;
   GrowingRows<Device, DType> values_;
   GrowingRows<Device, float> state_;
-  GrowingRows<Device, Key> keys_;
-  GrowingRows<Device, uint64_t> touched_, scores_;
-  GrowingRows<Device, int32_t> spare_;
-  GrowingRows<Device, uint64_t> baseline_;
-  Index<Key> index_{};
-  std::atomic<int64_t> capacity_ = 0;  // Read without a Turn, by values() and state().
-  bool replayable_ = false;
+  bool replayable_ = false;  ///< Whether a graph may add keys that the host never counted.
+  /// Freed first, which waits for every kernel that might use the rest. `cudaDeviceSynchronize`
+  /// would too, but it spoils any capture that is under way.
+  Block fence_;
 };
 
 }  // namespace mshadow::detail

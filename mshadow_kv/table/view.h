@@ -2,7 +2,7 @@
 /// A kv::HashTable as a user's own kernel sees it.
 #pragma once
 
-#include "ledger.h"
+#include "directory.h"
 
 namespace mshadow::kv {
 
@@ -13,12 +13,12 @@ template <typename Key, typename DType>
 class TableView {
  public:
   /// \cond
-  TableView(const detail::Census<Key>* census, DType* values, int64_t dim)
-      : census_(census), values_(values), dim_(dim) {}
+  TableView(const detail::Occupancy<Key>* occupancy, DType* values, int64_t dim)
+      : occupancy_(occupancy), values_(values), dim_(dim) {}
   /// \endcond
 
   /// The row number of `key`, or -1 if it is absent.
-  MSHADOW_XINLINE int32_t FindRow(Key key) const { return census_->index.Find(key); }
+  MSHADOW_XINLINE int32_t FindRow(Key key) const { return occupancy_->index.Find(key); }
 
   /// The dim() elements of the row of `key`, or null if it is absent.
   MSHADOW_XINLINE DType* Find(Key key) const {
@@ -30,7 +30,7 @@ class TableView {
   MSHADOW_XINLINE int64_t dim() const { return dim_; }
 
  private:
-  const detail::Census<Key>* census_;
+  const detail::Occupancy<Key>* occupancy_;
   DType* values_;
   int64_t dim_;
 };

@@ -1,122 +1,123 @@
 /// \file
-/// The counts of keys that have not yet been seen often enough to get a row.
+/// The counts of keys that have not yet been seen often enough to get a row. They are the scores of
+/// a Directory, so they are exact, and what it forgets depends on neither hashes nor threads.
 #pragma once
 
 #include "../sort/batch_set.h"
+#include "directory.h"
 
 namespace mshadow::detail {
 
-/// A cache of whole keys, so that no key is ever admitted on another's count. A full set forgets
-/// the keys seen longest ago. What it holds does not depend on the order in which threads run.
+/// The most keys that a list holds, of which it then keeps `waiting_keys`. The difference spreads
+/// the cost of choosing those; its minimum fits the lists in checkpoints of release 0.1.
+inline int64_t WaitingLimit(int64_t waiting_keys) {
+  return Min(kMaxRows, waiting_keys + Max<int64_t>(waiting_keys / 8, 8));
+}
+
+/// What an insert needs of the list, which it only reads.
 template <typename Key>
-struct WaitingList {
-  /// At a quarter full, one set in 4,000 then overflows.
-  static constexpr int kWays = 8;
+struct Admission {
+  const Occupancy<Key>* list = nullptr;  ///< Null to admit every key.
+  Column<uint64_t> counts{};
+  uint32_t threshold = 1;
+  /// Scratch, for UpdateWaitingList: at the first position of each absent key, how often the batch
+  /// has it, and 0 at all others.
+  uint32_t* sightings = nullptr;
 
-  struct Entry {
-    Key key;
-    uint32_t count;  ///< 0 if the entry is free.
-    uint32_t step;   ///< Wraps around; only ages matter.
-  };
+  MSHADOW_XINLINE bool active() const { return list != nullptr; }
 
-  /// All zeros is an empty set.
-  struct Set {
-    Entry entries[kWays];
-    uint32_t queue;  ///< During a call, the link to the last position that wants an entry.
-  };
+  MSHADOW_XINLINE bool Admits(Key key, uint32_t count) const {
+    const int32_t row = list->index.Find(key);
+    return count + (row == kNoRow ? 0 : counts[row]) >= threshold;
+  }
+};
 
-  Set* sets;
-  uint32_t set_count;
+/// Adds a batch's sightings to the list, from which the keys that were admitted go. Given `steps`,
+/// it takes over the entries of a saved list instead.
+template <typename Key>
+struct UpdateWaitingList {
+  Directory<Key> list;
+  const Occupancy<Key>* table;
   uint32_t threshold;
-  uint32_t*
-      links;  ///< Scratch: for each position, the link to the next in its queue, or a verdict.
+  int64_t keep, limit;
+  const Key* keys;
+  const uint32_t* counts;
+  int64_t n;
+  const uint32_t* steps;  ///< Their low bits.
+  BatchSet<Key> batch;    ///< Used with `steps`, as a damaged file may repeat a key.
+  int32_t* rows;          ///< Scratch.
+  uint32_t* counters;     ///< Scratch.
+  FaultSink faults;
 
-  MSHADOW_XINLINE bool active() const { return threshold > 1; }
-  MSHADOW_XINLINE bool Admitted(int64_t i) const { return !active() || links[i] == kAdmitted; }
+  /// In `rows`, beside kNoRow for a key that has to be added.
+  static constexpr int32_t kDone = -2;
+  static constexpr WideRank kLast = ~WideRank{0};
 
-  /// Counts the groups of the positions for which `is_new(i)`: one position a group.
-  template <typename Team, typename IsNew>
-  MSHADOW_XINLINE void Sight(Team& team, const Key* keys, int64_t n, const BatchSet<Key>& batch,
-                             uint32_t step, const IsNew& is_new) const {
-    const auto entry_of = [&](int64_t i) { return Entry{keys[i], batch.Group(i).count, step}; };
-    team.ForEach(n, [&](int64_t i) { links[i] = is_new(i) ? Count(entry_of(i), i) : kWaiting; });
-    Serve(team, n, step, entry_of);
-  }
-
-  MSHADOW_XINLINE int64_t places() const { return int64_t{set_count} * kWays; }
-  MSHADOW_XINLINE const Entry& At(int64_t place) const {
-    return sets[place / kWays].entries[place % kWays];
-  }
-
-  /// Takes in the entries `entry_of(i)` of another list, whose keys are distinct.
-  template <typename Team, typename EntryOf>
-  MSHADOW_XINLINE void Resume(Team& team, int64_t n, uint32_t now, const EntryOf& entry_of) const {
-    const auto held_back = [&](int64_t i) {
-      Entry entry = entry_of(i);
-      entry.count = Min(entry.count, threshold - 1);
-      return entry;
-    };
-    team.ForEach(n, [&](int64_t i) {
-      const Entry entry = held_back(i);
-      Entry* own = Find(entry.key);
-      if (own != nullptr) own->count = entry.count, own->step = entry.step;
-      links[i] = own != nullptr ? kWaiting : Enqueue(entry.key, i);
-    });
-    Serve(team, n, now, held_back);
-  }
-
-  /// The position at the end of a queue serves all of it.
-  template <typename Team, typename EntryOf>
-  MSHADOW_XINLINE void Serve(Team& team, int64_t n, uint32_t now, const EntryOf& entry_of) const {
-    team.ForEach(n, [&](int64_t i) {
-      if (links[i] != kEnd) return;
-      Set& set = SetOf(entry_of(i).key);
-      for (uint32_t link = set.queue; link != kEnd; link = links[link - 1])
-        Offer(set, entry_of(link - 1), now);
-      set.queue = kEnd;
-    });
-  }
-
-  /// A link is a position plus 1, so batches stop short of the verdicts.
-  static constexpr uint32_t kEnd = 0, kAdmitted = 0xffffffffU, kWaiting = kAdmitted - 1;
-
-  MSHADOW_XINLINE Set& SetOf(Key key) const { return sets[HomeOf(HashOf(key), set_count)]; }
-
-  /// The entry that has `key`, or that had it last; null if there is none.
-  MSHADOW_XINLINE Entry* Find(Key key) const {
-    MSHADOW_ROLLED
-    for (Entry& entry : SetOf(key).entries) {
-      if (entry.key == key) return &entry;
+  template <typename Team>
+  MSHADOW_XINLINE void operator()(Team& team) const {
+    Occupancy<Key> occupancy = list.header->occupancy;
+    if (steps != nullptr) {
+      team.ForEach(n, [&](int64_t i) { batch.Clear(i, n), batch.Enlist(i); });
+      team.ForEach(n, [&](int64_t i) { batch.Add(i); });
     }
-    return nullptr;
+    list.MakeHoles(
+        team, &occupancy, n, [&](int64_t i) { return (rows[i] = Update(occupancy.index, i)) >= 0; },
+        [&](int64_t i) { return rows[i]; });
+
+    WideRank bound = kLast - 1;
+    const bool overflows = team.Count(n, [&](int64_t i) { return IsNew(i); }) > occupancy.room();
+    if (overflows && occupancy.capacity < limit)
+      team.Once([&] { faults.Report(Fault::kWaitingListFull, 0, occupancy.capacity); });
+    if (overflows && occupancy.capacity > 0) bound = Forget(team, &occupancy);
+    occupancy.Take(team.Enumerate(
+        occupancy.capacity > 0 ? n : 0, [&](int64_t i) { return RankOfNew(i) <= bound; },
+        [&](int64_t i, bool kept, int64_t j) {
+          if (kept)
+            list.Add(occupancy.index, keys[i], list.FreeRow(occupancy, j), StepOf(i), CountOf(i));
+        }));
+    list.Commit(team, occupancy);
   }
 
-  MSHADOW_XINLINE uint32_t Enqueue(Key key, int64_t position) const {
-    return AtomicExchange(&SetOf(key).queue, static_cast<uint32_t>(position + 1));
+  MSHADOW_XINLINE bool IsNew(int64_t i) const { return rows[i] == kNoRow; }
+  MSHADOW_XINLINE uint32_t CountOf(int64_t i) const { return Min(counts[i], threshold - 1); }
+  MSHADOW_XINLINE uint64_t StepOf(int64_t i) const {
+    const uint32_t age = steps != nullptr ? static_cast<uint32_t>(table->step) - steps[i] : 0;
+    return table->step > age ? table->step - age : 1;
   }
 
-  /// Gives a verdict, or joins the queue of the key's set.
-  MSHADOW_XINLINE uint32_t Count(const Entry& seen, int64_t position) const {
-    Entry* entry = Find(seen.key);
-    if (entry == nullptr) return seen.count >= threshold ? kAdmitted : Enqueue(seen.key, position);
-    const bool admitted = seen.count >= threshold - entry->count;
-    entry->count = admitted ? 0 : entry->count + seen.count;
-    entry->step = seen.step;
-    return admitted ? kAdmitted : kWaiting;
+  /// Returns the row that it has freed, kNoRow or kDone.
+  MSHADOW_XINLINE int32_t Update(const Index<Key>& index, int64_t i) const {
+    if (counts[i] == 0 || (steps != nullptr && !batch.IsLast(i))) return kDone;
+    const int32_t row = index.Find(keys[i]);
+    const uint64_t total =
+        steps != nullptr ? CountOf(i) : counts[i] + (row == kNoRow ? 0 : list.scores[row]);
+    if (row == kNoRow) return total < threshold ? kNoRow : kDone;
+    if (total >= threshold) return list.Remove(index, keys[i]);
+    list.scores[row] = total;
+    list.last_steps[row] = StepOf(i);
+    return kDone;
   }
 
-  /// Keeps the most deserving entries: the youngest, then the most seen, then by hash.
-  MSHADOW_XINLINE static void Offer(Set& set, const Entry& offered, uint32_t now) {
-    const auto merit = [&](const Entry& entry) {
-      return entry.count == 0 ? 0 : uint64_t{~(now - entry.step)} << 32 | entry.count;
-    };
-    const auto weaker = [&](const Entry& a, const Entry& b) {
-      return merit(a) != merit(b) ? merit(a) < merit(b) : Mix(now, a.key) < Mix(now, b.key);
-    };
-    Entry* weakest = set.entries;
-    MSHADOW_ROLLED
-    for (Entry& entry : set.entries) weakest = weaker(entry, *weakest) ? &entry : weakest;
-    if (weaker(*weakest, offered)) *weakest = offered;
+  /// The most deserving come first: the youngest, then the most seen, then by lot.
+  MSHADOW_XINLINE WideRank Rank(Key key, uint64_t count, uint64_t step) const {
+    return Wide((table->step - step) << 32 | ~static_cast<uint32_t>(count), Mix(table->step, key));
+  }
+  MSHADOW_XINLINE WideRank RankOfNew(int64_t i) const {
+    return IsNew(i) ? Rank(keys[i], CountOf(i), StepOf(i)) : kLast;
+  }
+  MSHADOW_XINLINE WideRank RankOfRow(int64_t row) const {
+    return list.Live(row) ? Rank(list.keys[row], list.scores[row], list.last_steps[row]) : kLast;
+  }
+
+  /// Finds the rank of the last key to keep, old or new, and removes the old ones beyond it.
+  template <typename Team>
+  MSHADOW_XINLINE WideRank Forget(Team& team, Occupancy<Key>* occupancy) const {
+    const WideRank bound = SelectLowest(
+        team, n + occupancy->extent,
+        [&](int64_t i) { return i < n ? RankOfNew(i) : RankOfRow(i - n); },
+        Min<int64_t>(keep, occupancy->capacity), counters);
+    list.RemoveIf(team, occupancy, [&](int64_t row) { return RankOfRow(row) > bound; });
+    return bound;
   }
 };
 

@@ -69,11 +69,36 @@ Times Checkpoint(Disk way) {
           {"must", way == Disk::kLoadCached ? 0 : Median(plain) / 0.7}};
 }
 
+/// An increment of 1,000 updated rows, in a table of `size` keys.
+template <typename xpu>
+Times Increment(int64_t size) {
+  constexpr int64_t kChanged = 1000, kDim = 64;
+  kv::TableOptions options;
+  options.dim = kDim;
+  options.incremental = true;
+  kv::HashTable<xpu, int64_t> table(options);
+  TensorContainer<xpu, 1, int64_t> keys(Shape1(size));
+  const TensorContainer<xpu, 1, int32_t> rows(Shape1(size));
+  const TensorContainer<xpu, 2> grad(Shape2(kChanged, kDim), 1);
+  table.FindOrInsertRows(keys = F<Hash>(range<int64_t>(0, size)), rows);
+  const test::Folder folder;
+  kv::Save(table, folder / "full");
+  int saves = 0;
+  const double time =
+      HostTime([&] { kv::SaveIncremental(table, folder / std::to_string(++saves)); },
+               [&] { table.Update(kv::Sgd(1), rows.Slice(0, kChanged), grad); });
+  Check(kv::Inspect(folder / std::to_string(saves)).entries == kChanged);
+  return {{"ours", time}};
+}
+
 template <typename xpu>
 bool RegisterCheckpoints(const std::string& prefix) {
   Register(prefix + "Save", {}, [] { return Checkpoint<xpu>(Disk::kSave); });
   Register(prefix + "Load", {}, [] { return Checkpoint<xpu>(Disk::kLoad); });
   Register(prefix + "Load_cached", {}, [] { return Checkpoint<xpu>(Disk::kLoadCached); });
+  for (const int64_t size : {1 << 10, 1 << 22})
+    Register(prefix + "Increment/" + std::to_string(size), {},
+             [=] { return Increment<xpu>(size); });
   return true;
 }
 

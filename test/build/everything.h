@@ -4,6 +4,9 @@
 #define CHECK(x) 1
 #define LOG(x) 2
 #define CUDA_CHECK(x) 3
+#include <cstdio>  // GCC's first header would remove the next two.
+#define min(a, b) 4
+#define max(a, b) 5
 
 #include "mshadow_kv/blas.h"
 #include "mshadow_kv/checkpoint.h"
@@ -15,7 +18,10 @@
 #include "mshadow_kv/static_table.h"
 #include "mshadow_kv/tensor.h"
 
-static_assert(CHECK(0) + LOG(0) + CUDA_CHECK(0) == 6, "the library changed a client's macro");
+static_assert(CHECK(0) + LOG(0) + CUDA_CHECK(0) + min(0, 0) + max(0, 0) == 15,
+              "the library changed a client's macro");
+#undef min
+#undef max
 
 namespace client {
 

@@ -43,7 +43,7 @@ std::vector<T> AddedById(std::vector<T> dst, const std::vector<Id>& ids, const s
   using Acc = std::conditional_t<sizeof(T) == 2, float, T>;
   for (const auto& [id, sum] : SumsById<Acc>(ids, src, cols)) {
     for (int64_t x = 0; x < cols; ++x)
-      dst[id * cols + x] = sum[x] + static_cast<Acc>(dst[id * cols + x]);
+      dst[id * cols + x] = Nearest<T>(sum[x] + static_cast<Acc>(dst[id * cols + x]));
   }
   return dst;
 }

@@ -1,38 +1,12 @@
 // Damaged files, a failing disk and a killed process. None of it depends on the device, so this
 // file is built for the CPU alone.
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
+#include "test/io/disk.h"
 #include "test/io/tables.h"
-
-namespace {
-
-std::atomic<int> calls_until_failure = -1;
-
-template <typename... Arguments>
-long SystemCall(long number, Arguments... arguments) {
-  const int left = calls_until_failure < 0 ? -1 : calls_until_failure.fetch_sub(1);
-  if (left != 0) return syscall(number, arguments...);
-  errno = ENOSPC;
-  return -1;
-}
-
-}  // namespace
-
-// These take the place of the C library's in this program.
-extern "C" {
-ssize_t pwrite(int file, const void* data, size_t bytes, off_t offset) {
-  // Some writes are short, as they may be.
-  return SystemCall(SYS_pwrite64, file, data,
-                    calls_until_failure >= 0 ? std::min<size_t>(bytes, 1000) : bytes, offset);
-}
-int fsync(int file) { return SystemCall(SYS_fsync, file); }
-int rename(const char* from, const char* to) noexcept {
-  return SystemCall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
-}
-}
+#include "test/threads.h"
 
 namespace test {
 namespace {
@@ -49,6 +23,17 @@ class Faults : public FileTest {
     Table table(Busy());
     kv::Load(table, path_);
     return Contents(table);
+  }
+
+  // The error of `action` when its k-th write, flush or rename fails, and whether there were as
+  // many.
+  static std::pair<std::string, bool> FailingAt(int k, const std::function<void()>& action) {
+    std::atomic<int> left = k;
+    const DiskHook hook([&](DiskCall call) {
+      return call != DiskCall::kRead && call != DiskCall::kLock && left-- == 0 ? ENOSPC : 0;
+    });
+    std::string error = ErrorOf(action);
+    return {std::move(error), left < 0};
   }
 
   Table old_{Busy()}, new_{Busy()};
@@ -89,9 +74,8 @@ TEST_F(Faults, EachWriteFlushAndRenameMayFail) {
   std::vector<std::string> errors;
   for (int k = 0; errors.empty() || errors.back() != "no error"; ++k) {
     kv::Save(old_, path_);
-    calls_until_failure = k;
-    errors.push_back(ErrorOf([&] { kv::Save(new_, path_); }));
-    const bool failed = calls_until_failure.exchange(-1) < 0;
+    const auto [error, failed] = FailingAt(k, [&] { kv::Save(new_, path_); });
+    errors.push_back(error);
     EXPECT_THAT(errors.back(), HasSubstr(failed ? "No space left" : "no error"));
     const bool renamed = !failed || errors.back().find("its folder") != std::string::npos;
     EXPECT_EQ(OnDisk(), Contents(renamed ? new_ : old_)) << errors.back();
@@ -99,6 +83,39 @@ TEST_F(Faults, EachWriteFlushAndRenameMayFail) {
   }
   for (const char* action : {"write:", "flush:", "rename:", "flush its folder:"})
     EXPECT_THAT(errors, testing::Contains(HasSubstr(path_ + ": cannot " + action)));
+}
+
+TEST_F(Faults, AFailedExportLeavesAllTheOldFilesOrAllTheNew) {
+  const kv::RawFiles files{folder_ / "keys", folder_ / "values", folder_ / "scores"};
+  const auto all = [&] {
+    return ReadFile(files.keys) + ReadFile(files.values) + ReadFile(files.scores);
+  };
+  kv::ExportRaw(new_, files);
+  const std::string after = all();
+  for (int k = 0;; ++k) {
+    kv::ExportRaw(old_, files);
+    const std::string before = all();
+    const auto [error, failed] = FailingAt(k, [&] { kv::ExportRaw(new_, files); });
+    const bool renamed = !failed || error.find("its folder") != std::string::npos;
+    EXPECT_TRUE(all() == (renamed ? after : before)) << error;
+    EXPECT_EQ(folder_.files(), 3);
+    if (!failed) break;
+  }
+}
+
+TEST_F(Faults, SavesAreWholeWithoutLocksAndFlushesOfFolders) {
+  Meanwhile other([&] { kv::Save(old_, path_); });
+  const auto own = std::this_thread::get_id();
+  const DiskHook hook([&](DiskCall call) {
+    if (call == DiskCall::kFlush && std::this_thread::get_id() == own) other.Now();
+    return call == DiskCall::kLock ? ENOLCK : call == DiskCall::kFlushFolder ? EINVAL : 0;
+  });
+  kv::Save(new_, path_);
+  EXPECT_TRUE(other.Finish());
+  EXPECT_EQ(OnDisk(), Contents(new_));
+  EXPECT_EQ(folder_.files(), 1);
+  kv::ExportRaw(new_, kv::RawFiles::Named(folder_ / "raw"));
+  EXPECT_EQ(folder_.files(), 3);
 }
 
 TEST_F(Faults, EveryCutAndFlipIsAnErrorOrTheSameTable) {
@@ -183,6 +200,14 @@ TEST_F(Faults, ASaveKeepsLinksAndPermissions) {
   kv::Save(new_, folder_ / "latest");
   EXPECT_EQ(OnDisk(), Contents(new_));
   EXPECT_EQ(fs::status(path_).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+
+  fs::remove(path_);
+  fs::create_symlink("latest", folder_ / "alias");
+  kv::Save(old_, folder_ / "alias");
+  EXPECT_EQ(OnDisk(), Contents(old_));
+  EXPECT_TRUE(fs::is_symlink(folder_ / "alias") && fs::is_symlink(folder_ / "latest"));
+  fs::create_symlink("loop", folder_ / "loop");
+  EXPECT_ERROR(kv::Save(old_, folder_ / "loop"), "not a usable path");
 }
 
 }  // namespace

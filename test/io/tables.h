@@ -12,7 +12,7 @@ using Table = kv::HashTable<xpu, int64_t>;
 
 template <typename Device, typename Key, typename T>
 typename PlainTable<Key>::Listing Contents(const kv::HashTable<Device, Key, T>& table) {
-  const index_t n = table.capacity(), dim = table.options().dim;
+  const index_t n = table.capacity() + 1, dim = table.options().dim;
   const TensorContainer<Device, 1, Key> keys(Shape1(n), 0);
   const TensorContainer<Device, 1, uint64_t> scores(Shape1(n), 0);
   const TensorContainer<Device, 1, int64_t> count(Shape1(1));

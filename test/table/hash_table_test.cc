@@ -47,6 +47,7 @@ TYPED_TEST_SUITE(HashTableOf, Pairs);
 TYPED_TEST(HashTableOf, NoKeyIsReserved) {
   using Key = typename TypeParam::first_type;
   using T = typename TypeParam::second_type;
+  const KnownSalt salt;
   using Signed = std::numeric_limits<std::make_signed_t<Key>>;
   const std::vector<Key> all = {0,
                                 Key(-1),
@@ -55,7 +56,7 @@ TYPED_TEST(HashTableOf, NoKeyIsReserved) {
                                 Key(-4),
                                 Key(Signed::min()),
                                 Signed::max(),
-                                detail::KeyOfHash<Key>(0)};
+                                KeyWithHash<Key>(0)};
   const auto keys = this->Make(all), listed = this->template Empty<Key>(Shape1(8));
   const auto out = this->template Empty<T>(Shape2(8, 3)),
              rows = this->Make(Shape2(8, 3), Iota<T>(24));
@@ -136,8 +137,8 @@ TEST_F(HashTableTest, AFloodOfRareKeysAdmitsNoneAndTakesNoMemory) {
 }
 
 TEST_F(HashTableTest, KeysWithOneHomeSurviveEachOthersErasure) {
-  const auto colliding =
-      Tabulate<int64_t>(40, [](int64_t i) { return detail::KeyOfHash<int64_t>(~i); });
+  const KnownSalt salt;
+  const auto colliding = Tabulate<int64_t>(40, [](int64_t i) { return KeyWithHash<int64_t>(~i); });
   const auto keys = Make(colliding);
   Table table(Options(1, 40), stream());
   table.Insert(keys, Column(40));
@@ -168,7 +169,7 @@ TEST_F(HashTableTest, ChurnLeavesNoTraceInMemoryOrProbes) {
   using Index = detail::Index<int64_t>;
   const auto buckets = Filled(Shape1(Index::BucketsFor(kKeys) * 16), 0U);
   const Index index{reinterpret_cast<detail::Bucket<int64_t>*>(buckets.dptr_),
-                    Index::BucketsFor(kKeys)};
+                    Index::BucketsFor(kKeys), detail::Hasher::Draw()};
   for (const bool adds : {true, false})
     detail::ForEach(detail::Call<xpu>("test", stream()), kKeys, AddOrRemove{index, adds});
   const auto words = Read(buckets);

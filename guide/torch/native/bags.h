@@ -1,4 +1,4 @@
-// A `_bags.Bags`, and the two calls that read rows or take gradients with one.
+// A `_bags.Bags`, and the calls that read rows or take gradients with one.
 #pragma once
 
 #include "argument.h"
@@ -21,6 +21,13 @@ class Bags {
   void Read(const Tensor<Device, 2, T>& out, const Tensor<Device, 2, T>& table,
             const Tensor<Device, 1, int32_t>& rows) const {
     pooled() ? kv::PoolBags(out, table, Of(rows)) : kv::Gather(out, table, rows);
+  }
+
+  // Read() from a kv::HashTable, where there are bags.
+  template <typename Device, typename T, typename Table>
+  void Pool(const Tensor<Device, 2, T>& out, const Table& table,
+            const Tensor<Device, 1, int32_t>& rows) const {
+    table.PoolBags(out, Of(rows));
   }
 
   // Calls `use` with the gradient of each id's row, given that of Read()'s output.

@@ -62,6 +62,13 @@ void Load(const Table& self, const std::string& path, const kv::LoadOptions& opt
   self.Await([&](auto& table) { kv::Load(table, path, options); });
 }
 
+// As safely as a checkpoint is.
+void ReplaceFile(const std::string& path, const std::string& text) {
+  detail::io::OutputFile file("save", path);
+  file.Write(text.data(), static_cast<int64_t>(text.size()), 0);
+  detail::io::OutputFile::Commit({&file});
+}
+
 }  // namespace
 
 void BindFiles(py::module_& module, py::class_<Table>& table) {
@@ -73,6 +80,7 @@ void BindFiles(py::module_& module, py::class_<Table>& table) {
     const kv::CheckpointInfo info = kv::Inspect(path);
     return std::make_pair(info.options.state_dim, info.notes);
   });
+  module.def("replace_file", ReplaceFile, py::call_guard<py::gil_scoped_release>());
   table.def("take_snapshot", TakeSnapshot)
       .def("restore", Restore)
       .def("save", Save)

@@ -69,7 +69,7 @@ void Pool(const Table& self, const py::handle& rows_object, const py::handle& ou
   const auto rows = Argument::In(rows_object, "rows"), out = Argument::Out(out_object, "out");
   const Bags bags(bags_object);
   self.Use([&](auto* stream, auto& table) {
-    bags.Read(Matrix<ElementOf<decltype(table)>>(stream, out), table.values(),
+    bags.Pool(Matrix<ElementOf<decltype(table)>>(stream, out), table,
               Vector<int32_t>(stream, rows));
   });
 }

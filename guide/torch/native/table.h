@@ -30,7 +30,7 @@ class Table {
     Use([&](auto* stream, auto& table) {
       stream->Wait();
       body(table);
-      table.values().stream_->Wait();
+      table.stream()->Wait();
     });
   }
 

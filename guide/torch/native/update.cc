@@ -42,11 +42,8 @@ void Update(const Table& self, const py::dict& group, const py::handle& rate_obj
     rule.seed = table.options().seed;
     const auto numbers = Vector<int32_t>(stream, rows);
     table.FindRows(Vector<int64_t>(stream, keys), numbers);
-    auto weights = table.values();
-    weights.set_stream(stream);
-    bags.WithGradient(
-        numbers, Matrix<ElementOf<decltype(table)>>(stream, grad),
-        [&](const auto& terms) { kv::Update(rule, weights, table.state(), numbers, terms); });
+    bags.WithGradient(numbers, Matrix<ElementOf<decltype(table)>>(stream, grad),
+                      [&](const auto& terms) { table.Update(rule, numbers, terms); });
   });
 }
 

@@ -2,6 +2,11 @@
 /// mshadow's settings, macros and implicit includes, over the library's element types.
 #pragma once
 
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #ifdef MSHADOW_XINLINE
 #pragma message( \
     "include <mshadow/...> before mshadow_kv's own headers, or its errors are no dmlc::Error")
@@ -126,3 +131,6 @@
       LOG(ERROR) << "ignored: " << error.what(); \
     }                                            \
   }
+
+#pragma pop_macro("min")
+#pragma pop_macro("max")

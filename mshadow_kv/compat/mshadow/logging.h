@@ -2,6 +2,11 @@
 /// `CHECK`, `LOG` and `dmlc::Error`: dmlc-core's where it is at hand, else our own.
 #pragma once
 
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #ifndef MSHADOW_USE_DMLC
 /// Whether the macros come from `<dmlc/logging.h>`.
 #define MSHADOW_USE_DMLC __has_include(<dmlc/logging.h>)
@@ -122,3 +127,6 @@ Pointer NotNull(const char* file, int line, const char* name, Pointer&& pointer)
 #define DCHECK_GE(a, b) MSHADOW_IN_DEBUG CHECK_GE(a, b)
 
 #endif
+
+#pragma pop_macro("min")
+#pragma pop_macro("max")

@@ -2,6 +2,11 @@
 /// All that mshadow had.
 #pragma once
 
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 // First, as it holds the settings.
 #include "base.h"
 
@@ -20,3 +25,6 @@
 #if MSHADOW_CUDA_KERNELS
 #include "cuda/tensor_gpu-inl.cuh"
 #endif
+
+#pragma pop_macro("min")
+#pragma pop_macro("max")

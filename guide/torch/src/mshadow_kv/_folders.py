@@ -8,11 +8,11 @@ import os
 import re
 from pathlib import Path
 
-from . import _storage
+from . import _native, _storage
 from ._native import Error
 
 _INDEX, _VERSION = "index.json", 1
-_SHARD_FILE = re.compile(r"[0-9a-f]{16}-\d+-of-\d+\.safetensors(\.partial)?")
+_SHARD_FILE = re.compile(r"[0-9a-f]{16}-\d+-of-\d+\.safetensors((\.\d+)?\.partial)?")
 
 
 def file_names(save: int, workers: int) -> list[str]:
@@ -22,17 +22,9 @@ def file_names(save: int, workers: int) -> list[str]:
 
 def commit(folder: Path, names: list[str]) -> None:
     """Makes these files the checkpoint, and removes those of earlier ones."""
-    partial = folder / f"{_INDEX}.partial"
-    with partial.open("w") as file:
-        json.dump({"version": _VERSION, "files": names}, file, indent=1)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(folder / _INDEX)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    _native.replace_file(
+        os.fsencode(folder / _INDEX), json.dumps({"version": _VERSION, "files": names}, indent=1)
+    )
     for path in folder.iterdir():
         if _SHARD_FILE.fullmatch(path.name) and path.name not in names:
             path.unlink()

@@ -15,18 +15,18 @@ from ._gradients import Gradient, Pending
 from ._storage import Storage
 
 
-class Trainee:
+class TrainableTable:
     """A module's table and gradients. Operators take only tensors and numbers, so it has a handle.
 
     The anchor is an empty parameter that stands for the rows in `parameters()` and in the graph.
     """
 
-    _all: "weakref.WeakValueDictionary[int, Trainee]" = weakref.WeakValueDictionary()
+    _all: "weakref.WeakValueDictionary[int, TrainableTable]" = weakref.WeakValueDictionary()
     _handles = itertools.count()
 
     def __init__(self, storage: Storage, anchor: Tensor) -> None:
         self.storage, self.pending = storage, Pending()
-        self.update_now: Callable[[Trainee, Gradient], None] | None = None
+        self.update_now: Callable[[TrainableTable, Gradient], None] | None = None
         self.handle = next(self._handles)
         self._all[self.handle] = self
         self._pooled_steps = 0
@@ -37,9 +37,9 @@ class Trainee:
         vars(anchor)["mshadow_kv_handle"] = self.handle
 
     @classmethod
-    def of(cls, anchor: Tensor) -> "Trainee | None":
-        trainee = cls._all.get(getattr(anchor, "mshadow_kv_handle", -1))
-        return trainee if trainee is not None and trainee.anchor is anchor else None
+    def of(cls, anchor: Tensor) -> "TrainableTable | None":
+        trainable = cls._all.get(getattr(anchor, "mshadow_kv_handle", -1))
+        return trainable if trainable is not None and trainable.anchor is anchor else None
 
     def read(self, keys: Tensor, bags: Bags, inserts: bool) -> Tensor:
         storage = self.storage
@@ -81,31 +81,31 @@ def row_numbers(keys: Tensor) -> Tensor:
     return keys.new_empty(keys.shape, dtype=torch.int32)
 
 
-def look_up(trainee: Trainee, anchor: Tensor, keys: Tensor, bags: Bags, inserts: bool) -> Tensor:
+def look_up(trainable: TrainableTable, anchor: Tensor, keys: Tensor, bags: Bags, inserts: bool) -> Tensor:
     # An operator costs several times as much Python, so only the compiler gets one.
     if torch.compiler.is_compiling():
-        out: Tensor = _read(anchor, keys, *bags, trainee.handle, trainee.storage.dim, inserts)
+        out: Tensor = _read(anchor, keys, *bags, trainable.handle, trainable.storage.dim, inserts)
     else:
-        out = _EagerLookup.apply(anchor, trainee, keys, bags, inserts)
+        out = _EagerLookup.apply(anchor, trainable, keys, bags, inserts)
     return out
 
 
 class _EagerLookup(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, anchor: Tensor, trainee: Trainee, keys: Tensor, bags: Bags, inserts: bool
+        ctx: Any, anchor: Tensor, trainable: TrainableTable, keys: Tensor, bags: Bags, inserts: bool
     ) -> Tensor:
         ctx.save_for_backward(keys, bags.offsets, bags.weights)
-        ctx.rest = trainee, bags.length, bags.mean
-        return trainee.read(keys, bags, inserts)
+        ctx.rest = trainable, bags.length, bags.mean
+        return trainable.read(keys, bags, inserts)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (keys, offsets, weights), (trainee, length, mean) = ctx.saved_tensors, ctx.rest
+        (keys, offsets, weights), (trainable, length, mean) = ctx.saved_tensors, ctx.rest
         if grad.requires_grad:
             grad = grad.detach()
         gradient = Gradient(keys, grad, Bags(offsets, weights, length, mean))
-        trainee.receive(gradient, borrow=True)
+        trainable.receive(gradient, borrow=True)
         # Only a replay needs the anchor to get a gradient: by it the optimizer notices one.
         captured = grad.is_cuda and torch.cuda.is_current_stream_capturing()
         return grad.new_empty(0) if captured else None, None, None, None, None
@@ -123,7 +123,7 @@ def _read(
     dim: int,
     inserts: bool,
 ) -> Tensor:
-    return Trainee._all[handle].read(keys, Bags(offsets, weights, length, mean), inserts)
+    return TrainableTable._all[handle].read(keys, Bags(offsets, weights, length, mean), inserts)
 
 
 @custom_op("mshadow_kv::_receive", mutates_args=())
@@ -138,7 +138,7 @@ def _receive(
 ) -> Tensor:
     # A compiled graph reuses its buffers, so nothing can be borrowed.
     gradient = Gradient(keys, grad, Bags(offsets, weights, length, mean))
-    Trainee._all[handle].receive(gradient, borrow=False)
+    TrainableTable._all[handle].receive(gradient, borrow=False)
     return grad.new_empty(0)
 
 

@@ -95,12 +95,13 @@ class Storage:
         if self.state == State("", state.width):
             self.state = state
             return
-        capacity = self.native.stats()[1]
+        size, capacity, *_ = self.native.stats()
         snapshot = {name: tensor for name, tensor in self.snapshot().items() if not is_state(name)}
         keys = snapshot["keys"]
         snapshot[f"state.{state.rule}"] = keys.new_zeros(len(keys), state.width, dtype=torch.float)
         self.restore(snapshot)
-        self.native.reserve(capacity)
+        if capacity > size:
+            self.native.reserve(capacity)
 
     def save(self, path: Path, notes: Mapping[str, str], increment: bool) -> None:
         if not all(isinstance(text, str) for note in notes.items() for text in note):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from . import _folders, _storage
 from ._bags import NO_BAGS, Bags
 from ._gradients import Gradient
-from ._lookup import Trainee, look_up
+from ._lookup import TrainableTable, look_up
 from ._storage import WHOLE, Path, Shard
 from .ops import add_take_grad, unique
 from .table import HashTable
@@ -28,11 +28,11 @@ class _DynamicModule(nn.Module):
         self.embedding_dim, self.padding_idx = embedding_dim, padding_idx
         self.table = HashTable(embedding_dim, **options)
         self.anchor = nn.Parameter(torch.empty_like(self.table._storage.like))
-        self._trainee = Trainee(self.table._storage, self.anchor)
+        self._trainable = TrainableTable(self.table._storage, self.anchor)
 
     def gradient(self) -> tuple[Tensor, Tensor] | None:
         """The distinct keys since `zero_grad()`, ascending, and the gradient of each. It waits."""
-        gradient = self._trainee.pending.use(self.anchor)
+        gradient = self._trainable.pending.use(self.anchor)
         if gradient is None:
             return None
         keys, places, _ = unique(gradient.keys)
@@ -63,14 +63,14 @@ class _DynamicModule(nn.Module):
         return input if input.dim() == 1 else input.reshape(-1)
 
     def _fetch(self, keys: Tensor, bags: Bags) -> Tensor:
-        return look_up(self._trainee, self.anchor, keys, bags, self.training)
+        return look_up(self._trainable, self.anchor, keys, bags, self.training)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "_DynamicModule":
-        storage, pending = self.table._storage, self._trainee.pending
+        storage, pending = self.table._storage, self._trainable.pending
         before, gradient = storage.like, pending.use(self.anchor)
         storage.move(fn(before))
         super()._apply(fn, recurse)
-        self._trainee.attach(self.anchor)
+        self._trainable.attach(self.anchor)
         if gradient is not None and storage.like is not before:
             moved = Gradient(gradient.keys.to(self.anchor.device), fn(gradient.by_key()))
             pending.clear()
@@ -105,11 +105,11 @@ class _DynamicModule(nn.Module):
             self.table._storage.restore(own, self._shard)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in super().__getstate__().items() if k != "_trainee"}
+        return {k: v for k, v in super().__getstate__().items() if k != "_trainable"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._trainee = Trainee(self.table._storage, self.anchor)
+        self._trainable = TrainableTable(self.table._storage, self.anchor)
 
 
 class DynamicEmbedding(_DynamicModule):

@@ -15,14 +15,14 @@ import torch
 from torch import Tensor, nn
 
 from ._gradients import Gradient
-from ._lookup import Trainee, row_numbers
+from ._lookup import TrainableTable, row_numbers
 from ._storage import State
 
 __all__ = ["SGD", "Adagrad", "Adam", "Ftrl", "RowWiseAdagrad"]
 
 _Params = nn.Module | Iterable[Tensor] | Iterable[dict[str, Any]]
 _Rate = float | Tensor
-_Work = list[tuple[int, Trainee, Gradient]]
+_Work = list[tuple[int, TrainableTable, Gradient]]
 
 
 class _Optimizer(torch.optim.Optimizer):
@@ -39,50 +39,50 @@ class _Optimizer(torch.optim.Optimizer):
             if not isinstance(value, tuple) and not value >= 0:
                 raise ValueError(f"{name} must be at least 0, not {value}")
         if isinstance(params, nn.Module):
-            params = [p for p in params.parameters() if Trainee.of(p) is not None]
+            params = [p for p in params.parameters() if TrainableTable.of(p) is not None]
         self._in_backward = in_backward
         super().__init__(params, defaults)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)
         for anchor in param_group["params"]:
-            trainee = Trainee.of(anchor)
-            if trainee is None:
+            trainable = TrainableTable.of(anchor)
+            if trainable is None:
                 self.param_groups.pop()
                 raise TypeError(
                     "params must all be of dynamic embeddings: pass the model itself, and give its "
                     "other parameters to an optimizer of torch.optim"
                 )
-            self._prepare(trainee)
+            self._prepare(trainable)
             update = partial(self._update, len(self.param_groups) - 1)
-            trainee.update_now = update if self._in_backward else None
+            trainable.update_now = update if self._in_backward else None
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for _, trainee in self._trainees():
-            trainee.anchor.grad = None
-            trainee.pending.clear()
+        for _, trainable in self._tables():
+            trainable.anchor.grad = None
+            trainable.pending.clear()
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Applies the gradients since `zero_grad()`, and returns what `closure` does."""
         loss = None if closure is None else torch.enable_grad()(closure)()
         work = [
-            (index, trainee, gradient)
-            for index, trainee in ([] if self._in_backward else self._trainees())
-            if (gradient := trainee.pending.use(trainee.anchor)) is not None
+            (index, trainable, gradient)
+            for index, trainable in ([] if self._in_backward else self._tables())
+            if (gradient := trainable.pending.use(trainable.anchor)) is not None
         ]
         if hasattr(self, "found_inf"):
             work = self._unscaled(work)
-        for index, trainee, gradient in work:
-            self._update(index, trainee, gradient)
+        for index, trainable, gradient in work:
+            self._update(index, trainable, gradient)
         return loss
 
-    def _trainees(self) -> list[tuple[int, Trainee]]:
+    def _tables(self) -> list[tuple[int, TrainableTable]]:
         """With their groups' numbers. They are not kept, so that a table goes with its module."""
         return [
-            (index, trainee)
+            (index, trainable)
             for index, group in enumerate(self.param_groups)
             for anchor in group["params"]
-            if (trainee := Trainee.of(anchor)) is not None
+            if (trainable := TrainableTable.of(anchor)) is not None
         ]
 
     def _unscaled(self, work: _Work) -> _Work:
@@ -95,23 +95,23 @@ class _Optimizer(torch.optim.Optimizer):
         work = [(i, t, g._replace(grad=g.grad / scale.to(g.grad.device))) for i, t, g in work]
         return work if all(g.grad.isfinite().all() for _, _, g in work) else []
 
-    def _prepare(self, trainee: Trainee) -> Tensor | None:
+    def _prepare(self, trainable: TrainableTable) -> Tensor | None:
         """Makes sure of the state, which a load may have changed, and returns the count of steps
         where one is needed. It is on the device, so that a graph's replays advance it."""
-        storage = trainee.storage
+        storage = trainable.storage
         storage.provide(State(self._rule, self._states * (1 if self._row_wise else storage.dim)))
         if not self._counts_steps and storage.like.dtype == torch.float32:
             return None
-        state = self.state[trainee.anchor]
+        state = self.state[trainable.anchor]
         step: Tensor = torch.as_tensor(state.get("step", 0)).to(storage.like.device, torch.int64)
         state["step"] = step
         return step
 
-    def _update(self, index: int, trainee: Trainee, gradient: Gradient) -> None:
+    def _update(self, index: int, trainable: TrainableTable, gradient: Gradient) -> None:
         group = self.param_groups[index]
-        step, rate = self._prepare(trainee), group["lr"]
+        step, rate = self._prepare(trainable), group["lr"]
         keys, grad, bags = gradient
-        getattr(trainee.storage.native, self._rule)(
+        getattr(trainable.storage.native, self._rule)(
             group,
             rate.view(1) if isinstance(rate, Tensor) and rate.is_cuda else None,
             None if step is None else step.add_(1).view(1),

@@ -43,7 +43,7 @@ class TableOptions:
     admit_after: int = 1
     """A key gets a row once it has occurred this often, and reads as zeros until then."""
     waiting_keys: int = 1 << 20
-    """About how many keys can wait for admission."""
+    """How many of the keys that wait for admission are sure to be remembered."""
     gpu_bytes: int = 0
     """The most GPU memory for rows and their state; the rest go to the host. 0 for no limit."""
     rebalance_every: int = 32
@@ -53,7 +53,7 @@ class TableOptions:
     seed: int = field(default_factory=lambda: int(torch.randint(1 << 62, (), device="cpu")))
     """For the initializer and for rounding. By default it is drawn from PyTorch's generator."""
     incremental: bool = False
-    """Whether increments can be saved, which takes 16 bytes for each key of capacity."""
+    """Whether increments can be saved, which takes 24 bytes for each key of capacity."""
 
     def __post_init__(self) -> None:
         if self.eviction not in _POLICIES:

@@ -118,8 +118,8 @@ class _Sharded(_DynamicModule):
 
         owned = route.forth(distinct)
         if occurrences is not None:
-            self._trainee.rows(owned.repeat_interleave(route.forth(occurrences)), inserts=True)
-        rows = look_up(self._trainee, self.anchor, owned, NO_BAGS, self.training and not counted)
+            self._trainable.rows(owned.repeat_interleave(route.forth(occurrences)), inserts=True)
+        rows = look_up(self._trainable, self.anchor, owned, NO_BAGS, self.training and not counted)
         out: Tensor = _Deliver.apply(rows, places, bags, route, 1 / workers if self.average else 1)
         return out
 

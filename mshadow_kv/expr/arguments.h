@@ -1,9 +1,8 @@
 /// \file
-/// Checks on the arguments that every table takes.
+/// Checks on the arguments that tables and maps take.
 #pragma once
 
-#include "../exec/team.h"
-#include "../expr/copy.h"
+#include "copy.h"
 
 namespace mshadow::detail {
 
@@ -31,15 +30,6 @@ void RequireRowEach(const Call<Device>& call, const char* name, const Tensor<Dev
                     const Tensor<Device, 2, T>& rows, int64_t dim) {
   RequireTensors(call, keys);
   RequireShape(call, name, rows, Shape2(keys.size(0), dim));
-}
-
-/// Checks the input of a reduction.
-template <typename Device, typename Key, typename Value>
-void RequireReducible(const Call<Device>& call, const Tensor<Device, 1, Key>& keys,
-                      const Tensor<Device, 1, Value>& values) {
-  RequireTensors(call, keys);
-  RequireShape(call, "values", values, keys.shape_);
-  RequireBatch(call, keys.size(0));
 }
 
 }  // namespace mshadow::detail

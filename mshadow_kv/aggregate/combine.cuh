@@ -32,6 +32,7 @@ struct Combiner {
   const CombinePlan* plan;
   const Cut* cuts;
   uint32_t slots;  ///< A multiple of kThreads, and 32 of them at most.
+  Hasher hasher;
   Leftovers<Word, Value> rest;
   Results<Key, Value> results;
 
@@ -95,7 +96,7 @@ struct Combiner {
       next = load(first + kItems * kThreads);
       if (!tagged) {
         MSHADOW_UNROLL
-        for (Word& word : batch.words) word = TagOf(word);
+        for (Word& word : batch.words) word = hasher.TagOf(word);
       }
       uint32_t spilled = 0;
       MSHADOW_UNROLL
@@ -164,7 +165,8 @@ __global__ void __launch_bounds__(CombineTuning::kThreads, 1) CombineKernel(Comb
 /// Totals that are known to be whole go to `results`, if those have keys.
 template <typename Reducer, typename Key, typename Value>
 Leftovers<BitsOf<Key>, Value> Combine(Call<gpu>& call, const Key* keys, const Value* values,
-                                      int64_t n, const Results<Key, Value>& results) {
+                                      int64_t n, Hasher hasher,
+                                      const Results<Key, Value>& results) {
   using Word = BitsOf<Key>;
   using Bits = BitsOf<Value>;
   using Kernel = Combiner<Reducer, Key, Value>;
@@ -200,12 +202,12 @@ Leftovers<BitsOf<Key>, Value> Combine(Call<gpu>& call, const Key* keys, const Va
       return Pairs<Word, Bits>{pairs.keys, reinterpret_cast<Bits*>(pairs.values)};
     };
     GroupTags<Word, Bits>(call, {as_bits(input), as_bits(rest.pairs), as_bits(grouped),
-                                 static_cast<uint32_t>(n), &plan->group_bytes});
+                                 static_cast<uint32_t>(n), hasher, &plan->group_bytes});
   }
   Cut* cuts = call.Scratch<Cut>(size.MostSpans() + 1);
   ForEach(call, size.MostSpans() + 1, FindCuts<Word>{plan, grouped.keys, n, cuts});
   Launch(call, CombineKernel<Kernel>, {size.blocks, kThreads, slots * kSlotBytes, true},
-         Kernel{input, grouped, plan, cuts, slots, rest, results});
+         Kernel{input, grouped, plan, cuts, slots, hasher, rest, results});
   return rest;
 }
 

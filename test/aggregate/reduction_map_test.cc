@@ -40,8 +40,8 @@ class Reduction : public DeviceTest {
   // Draws `n` pairs on `distinct` keys, and adds them to `expected`. Some are special, and one in
   // `hot_every` is a single key.
   void Draw(int64_t n, int64_t distinct, int64_t hot_every = 1 << 30) {
-    const Key special[] = {0, Key(-1), std::numeric_limits<Key>::min(), detail::KeyOfHash<Key>(0),
-                           detail::KeyOfHash<Key>(1)};
+    const Key special[] = {0, Key(-1), std::numeric_limits<Key>::min(), KeyWithHash<Key>(0),
+                           KeyWithHash<Key>(1)};
     const auto drawn = Tabulate<Key>(n, [&](int64_t /*i*/) {
       const int64_t k = Uniform(1, hot_every) == 1 ? distinct - 1 : Uniform(0, distinct - 1);
       return k < 5 ? special[k] : static_cast<Key>(k << (4 * sizeof(Key) - 8));
@@ -79,6 +79,7 @@ class Reduction : public DeviceTest {
     FreeTensors();
   }
 
+  KnownSalt salt;
   Totals expected;
   Tensor<xpu, 1, Key> keys, keys_out;
   Tensor<xpu, 1, Value> values, values_out;
@@ -132,6 +133,23 @@ TYPED_TEST(Reduction, TotalsRunAcrossBatchesUntilCleared) {
 
 using Counting = Reduction<Case<int64_t, int64_t, red::sum>>;
 using Counts = kv::ReductionMap<xpu, int64_t, int64_t>;
+
+using Salts = DeviceTest;
+
+// With one hash function for all, such a page would crowd into a tenth of the slots.
+TEST_F(Salts, APageOfExportedKeysFitsAMapOfItsSize) {
+  constexpr int64_t kKeys = 100000, kPage = kKeys / 10;
+  const auto keys = Make(Iota<int64_t>(kKeys)), ones = Filled(Shape1(kKeys), int64_t{1});
+  const auto listed = Empty<int64_t>(keys.shape_), totals = Empty<int64_t>(keys.shape_);
+  Counts all(kKeys, stream());
+  all.Insert(keys, ones);
+  for (const bool from_map : {true, false}) {
+    from_map ? all.Export(listed, totals) : kv::ReduceByKey(keys, ones, listed, totals);
+    Counts page(kPage, stream());
+    page.Insert(listed.Slice(0, kPage), ones.Slice(0, kPage));
+    EXPECT_EQ(page.size(), kPage);
+  }
+}
 
 TEST_F(Counting, TooManyKeysAreReportedAndThoseHeldStayWhole) {
   Counts map(128, stream());

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "../exec/turnstile.h"
+#include "../exec/lock.h"
 #include "../expr/await.h"
 #include "combine.h"
 
@@ -67,13 +67,14 @@ struct Reduction {
 
   struct Find {
     Map map;
+    Hasher hasher;
     const Key* keys;
     Value* out;
     bool* found;  ///< May be null.
 
     MSHADOW_XINLINE void operator()(int64_t i) const {
       Value total = IdentityOf<Reducer, Value>();
-      const bool present = map.Find(HashOf(keys[i]), &total);
+      const bool present = map.Find(hasher(keys[i]), &total);
       out[i] = total;
       if (found != nullptr) found[i] = present;
     }
@@ -125,8 +126,8 @@ class ReductionMap {
   /// [0.1, 0.9].
   explicit ReductionMap(int64_t expected_keys, Stream<Device>* stream = nullptr,
                         double load_factor = 0.5)
-      : gate_(detail::Call<Device>("ReductionMap", stream), stream), expected_(expected_keys) {
-    auto call = gate_.Write("ReductionMap");
+      : lock_(detail::Call<Device>("ReductionMap", stream), stream), expected_(expected_keys) {
+    auto call = lock_.Write("ReductionMap");
     detail::RequireWithin(call, "expected_keys", expected_keys, 0, detail::kHighest<int32_t>);
     call.Require(0.1 <= load_factor && load_factor <= 0.9, "load_factor ", load_factor,
                  " is not within [0.1, 0.9]");
@@ -144,10 +145,10 @@ class ReductionMap {
   /// that the stream throws later. The map may then have refused some keys, but the totals of those
   /// that it holds are whole.
   void Insert(const Keys& keys, const Values& values) {
-    auto call = gate_.Write("ReductionMap::Insert", keys.stream_);
+    auto call = lock_.Write("ReductionMap::Insert", keys.stream_);
     const int64_t n = keys.size(0);
     detail::RequireReducible(call, keys, values);
-    const auto rest = detail::Combine<Reducer>(call, keys.dptr_, values.dptr_, n, {});
+    const auto rest = detail::Combine<Reducer>(call, keys.dptr_, values.dptr_, n, hasher_, {});
     detail::RunTeam(call, n,
                     typename Programs::Insert{map_, header(), rest, expected_, call.faults()});
     call.Finish();
@@ -155,10 +156,10 @@ class ReductionMap {
 
   /// Writes the total of each key, or the identity if it is absent. `found` is optional.
   void Find(const Keys& keys, const Values& out, const Found& found = {}) const {
-    auto call = gate_.Read("ReductionMap::Find", keys.stream_);
+    auto call = lock_.Read("ReductionMap::Find", keys.stream_);
     detail::RequireItemEach(call, "out", keys, out);
     detail::ForEach(call, keys.size(0),
-                    typename Programs::Find{map_, keys.dptr_, out.dptr_,
+                    typename Programs::Find{map_, hasher_, keys.dptr_, out.dptr_,
                                             detail::Optional(call, "found", found, keys.shape_)});
   }
 
@@ -166,27 +167,28 @@ class ReductionMap {
   /// of `count`. If they do not all fit, the outputs are filled and the stream throws later.
   void Export(const Keys& keys_out, const Values& values_out,
               const Tensor<Device, 1, int64_t>& count) const {
-    auto call = gate_.Read("ReductionMap::Export", keys_out.stream_);
-    detail::RunTeam(call, map_.count,
-                    typename Programs::Export{map_, detail::Results<Key, Value>::Checked(
-                                                        call, keys_out, values_out, count)});
+    auto call = lock_.Read("ReductionMap::Export", keys_out.stream_);
+    detail::RunTeam(
+        call, map_.count,
+        typename Programs::Export{map_, detail::Results<Key, Value>::Checked(
+                                            call, keys_out, values_out, count, hasher_)});
     call.Finish();
   }
 
   /// Export() that waits, and returns the number of keys.
   int64_t Export(const Keys& keys_out, const Values& values_out) const {
-    return detail::AwaitCount("ReductionMap::Export", gate_.StreamFor(keys_out.stream_),
+    return detail::AwaitCount("ReductionMap::Export", lock_.StreamFor(keys_out.stream_),
                               [&](const auto& count) { Export(keys_out, values_out, count); });
   }
 
   /// Removes every key, and keeps the memory.
   void Clear() {
-    auto call = gate_.Write("ReductionMap::Clear");
+    auto call = lock_.Write("ReductionMap::Clear");
     Empty(call);
   }
 
   /// The number of keys. It waits for the map's stream, and for the map's earlier calls.
-  int64_t size() const { return detail::Await(gate_.Read("ReductionMap::size"), &header()->size); }
+  int64_t size() const { return detail::Await(lock_.Read("ReductionMap::size"), &header()->size); }
 
  private:
   typename Programs::Header* header() const { return header_.As<typename Programs::Header>(); }
@@ -195,8 +197,9 @@ class ReductionMap {
     detail::RunTeam(call, map_.count, typename Programs::Clear{map_, header()});
   }
 
-  detail::Gate<Device> gate_;
+  detail::ObjectLock<Device> lock_;
   int64_t expected_;
+  detail::Hasher hasher_ = detail::Hasher::Draw();
   detail::Block slots_, header_;
   typename Programs::Map map_{};
 };

@@ -5,11 +5,20 @@
 
 #include <algorithm>
 
+#include "../expr/arguments.h"
 #include "../sort/order.h"
-#include "arguments.h"
 #include "slots.h"
 
 namespace mshadow::detail {
+
+/// Checks the input of a reduction.
+template <typename Device, typename Key, typename Value>
+void RequireReducible(const Call<Device>& call, const Tensor<Device, 1, Key>& keys,
+                      const Tensor<Device, 1, Value>& values) {
+  RequireTensors(call, keys);
+  RequireShape(call, "values", values, keys.shape_);
+  RequireBatch(call, keys.size(0));
+}
 
 /// Room for the results of a reduction.
 template <typename Key, typename Value>
@@ -19,19 +28,20 @@ struct Results {
   int64_t room = 0;
   int64_t* count = nullptr;
   FaultSink faults;
+  Hasher hasher{};  ///< That of the hashes that Put() takes.
 
   template <typename Device>
   static Results Checked(const Call<Device>& call, const Tensor<Device, 1, Key>& keys,
                          const Tensor<Device, 1, Value>& totals,
-                         const Tensor<Device, 1, int64_t>& count) {
+                         const Tensor<Device, 1, int64_t>& count, Hasher hasher) {
     RequireItemEach(call, "values_out", keys, totals);
     RequireShape(call, "count", count, Shape1(1));
-    return {keys.dptr_, totals.dptr_, keys.size(0), count.dptr_, call.faults()};
+    return {keys.dptr_, totals.dptr_, keys.size(0), count.dptr_, call.faults(), hasher};
   }
 
   MSHADOW_XINLINE void Put(int64_t j, BitsOf<Key> hash, Value total) const {
     if (j >= room) return;
-    keys[j] = KeyOfHash<Key>(hash);
+    keys[j] = hasher.KeyOf<Key>(hash);
     totals[j] = total;
   }
 
@@ -73,7 +83,8 @@ struct SmallTable {
 /// Each thread's table keeps the keys that came to it first, among which the hot ones will be.
 template <typename Reducer, typename Key, typename Value>
 Leftovers<BitsOf<Key>, Value> Combine(Call<cpu>& call, const Key* keys, const Value* values,
-                                      int64_t n, const Results<Key, Value>& /*results*/) {
+                                      int64_t n, Hasher hasher,
+                                      const Results<Key, Value>& /*results*/) {
   using Word = BitsOf<Key>;
   constexpr uint32_t kSlots = SmallTable<Word, Value>::count, kGroup = 256;
   const auto rest = Leftovers<Word, Value>::InScratch(call, n);
@@ -95,7 +106,7 @@ Leftovers<BitsOf<Key>, Value> Combine(Call<cpu>& call, const Key* keys, const Va
       if (++grouped == kGroup) flush();
     };
     for (int64_t i = begin; i < end; ++i) {
-      const Word tag = TagOf(keys[i]);
+      const Word tag = hasher.TagOf(keys[i]);
       if (FoldInto<Reducer>(table, tag, values[i]) == Folded::kNowhere) leave(tag, values[i]);
     }
     for (uint32_t slot = 0; slot < kSlots; ++slot) {

@@ -30,8 +30,12 @@ class TagSplitter {
   };
 
   /// Thread g brings group g. The pass of byte 0 reads keys, and makes their tags.
-  __device__ TagSplitter(const Pairs<Word, Bits>& from, int byte, Span group)
-      : shared_(DynamicShared<Storage>()), from_(from), byte_(byte), group_(group) {}
+  __device__ TagSplitter(const Pairs<Word, Bits>& from, Hasher hasher, int byte, Span group)
+      : shared_(DynamicShared<Storage>()),
+        from_(from),
+        hasher_(hasher),
+        byte_(byte),
+        group_(group) {}
 
   /// `cursors` has a row of zeros for each of the `groups`, and is left with the new groups' ends.
   __device__ void Split(const Pairs<Word, Bits>& to, uint32_t* cursors, uint32_t groups) const {
@@ -86,7 +90,7 @@ class TagSplitter {
     ForEachItem(tile, [&](int k, uint32_t i) { tags[k] = words[i]; });
     if (byte_ > 0) return tags;
     MSHADOW_UNROLL
-    for (int k = 0; k < kItems; ++k) tags[k] = TagOf(tags[k]);
+    for (int k = 0; k < kItems; ++k) tags[k] = hasher_.TagOf(tags[k]);
     return tags;
   }
 
@@ -125,6 +129,7 @@ class TagSplitter {
 
   Storage& shared_;
   Pairs<Word, Bits> from_;
+  Hasher hasher_;
   int byte_;
   Span group_;
 };
@@ -136,6 +141,7 @@ struct GroupJob {
 
   Pairs<Word, Bits> input, spare, output;
   uint32_t n;
+  Hasher hasher;
   const int* bytes;  ///< On the device: 0 to do nothing, 1 or 2.
 };
 
@@ -149,7 +155,7 @@ __global__ void __launch_bounds__(Splitter::kThreads, Splitter::kBlocksEach)
   Span group{0, threadIdx.x == 0 ? job.n : 0};
   MSHADOW_ROLLED
   for (int byte = 0; byte < bytes; ++byte) {
-    Splitter(Global(byte == 0 ? job.input : job.spare), byte, group)
+    Splitter(Global(byte == 0 ? job.input : job.spare), job.hasher, byte, group)
         .Split(Global(byte + 1 == bytes ? job.output : job.spare), cursors + byte * kRadix,
                byte == 0 ? 1 : kRadix);
     if (threadIdx.x >= kRadix) continue;

@@ -53,7 +53,9 @@ void ReduceByKey(const Tensor<Device, 1, Key>& keys, const Tensor<Device, 1, Val
   detail::Call<Device> call("kv::ReduceByKey", keys.stream_);
   const int64_t n = keys.size(0);
   detail::RequireReducible(call, keys, values);
-  const auto results = detail::Results<Key, Value>::Checked(call, keys_out, values_out, count);
+  const auto hasher = detail::Hasher::Draw();
+  const auto results =
+      detail::Results<Key, Value>::Checked(call, keys_out, values_out, count, hasher);
   const auto require_apart = [&](const auto& input) {
     detail::RequireApart(call, "keys_out and an input", keys_out, input);
     detail::RequireApart(call, "values_out and an input", values_out, input);
@@ -62,7 +64,7 @@ void ReduceByKey(const Tensor<Device, 1, Key>& keys, const Tensor<Device, 1, Val
   require_apart(values);
   auto* slots =
       call.template Scratch<detail::Slot<detail::BitsOf<Key>, Value>>(Program::SlotsFor(n) + 1);
-  const auto rest = detail::Combine<Reducer>(call, keys.dptr_, values.dptr_, n, results);
+  const auto rest = detail::Combine<Reducer>(call, keys.dptr_, values.dptr_, n, hasher, results);
   detail::RunTeam(call, n, Program{rest, slots, results});
   call.Finish();
 }

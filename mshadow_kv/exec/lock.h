@@ -1,0 +1,165 @@
+/// \file
+/// The order of an object's calls across host threads and streams: reads overlap, and a write
+/// follows everything before it.
+#pragma once
+
+#include <memory>
+
+#include "../core/call.h"
+#include "fair_lock.h"
+
+namespace mshadow::detail {
+
+/// Orders what calls enqueue, once their threads are in order.
+template <typename Device>
+class StreamOrder {
+ public:
+  explicit StreamOrder(const Call<Device>& /*call*/) {}
+  void Enter(const Call<Device>& /*call*/, Intent /*intent*/) {}
+  void Leave(const Call<Device>& /*call*/, Intent /*intent*/) noexcept {}
+};
+
+#if MSHADOW_USE_CUDA
+/// Orders streams by events, so the host never waits. A capture leaves the order to whoever replays
+/// it.
+template <>
+class StreamOrder<gpu> {
+ public:
+  explicit StreamOrder(const Call<gpu>& call) : gpu_id_(call.gpu_id()) {}
+
+  void Enter(const Call<gpu>& call, Intent intent) {
+    call.Require(call.gpu_id() == gpu_id_, "the stream is on GPU ", call.gpu_id(),
+                 " and its table or generator on GPU ", gpu_id_);
+    if (call.Capturing()) return;
+    StreamId id = 0;
+    call.Check(cudaStreamGetId(call.cuda_stream(), &id));
+    const std::lock_guard lock(mutex_);
+    call.Check(write_.Precede(call.cuda_stream(), id));
+    for (const Event& read : reads_) {
+      if (intent == Intent::kWrite) call.Check(read.Precede(call.cuda_stream(), id));
+    }
+    call.Check(EventFor(intent, id).Create());
+  }
+
+  void Leave(const Call<gpu>& call, Intent intent) noexcept {
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    StreamId id = 0;
+    cudaStreamIsCapturing(call.cuda_stream(), &capture);
+    if (capture != cudaStreamCaptureStatusNone ||
+        cudaStreamGetId(call.cuda_stream(), &id) != cudaSuccess)
+      return;
+    const std::lock_guard lock(mutex_);
+    Event& event = EventFor(intent, id);
+    if (intent == Intent::kRead) {
+      event.Precede(call.cuda_stream(), id);  // Another stream may share this event.
+    } else {
+      for (Event& read : reads_) read.Forget();
+    }
+    event.Record(call.cuda_stream(), id);
+  }
+
+ private:
+  /// More reading streams than this share events, and so overlap a little less.
+  static constexpr int kReadEvents = 8;
+
+  Event& EventFor(Intent intent, StreamId id) {
+    return intent == Intent::kWrite ? write_ : reads_[id % kReadEvents];
+  }
+
+  int gpu_id_;
+  std::mutex mutex_;
+  Event write_, reads_[kReadEvents];
+};
+#endif
+
+/// Thrown to a call that `may_restart`, in place of a wait that might never end.
+struct WouldDeadlock {};
+
+/// A reader-writer lock over both host threads and streams.
+template <typename Device>
+class ReaderWriterLock {
+ public:
+  explicit ReaderWriterLock(const Call<Device>& call) : streams_(call) {}
+
+  /// Holds it until `call` ends. Its stream's lock comes first, always, so none can deadlock.
+  template <Intent intent>
+  void Acquire(const Call<Device>& call) {
+    call.LockStream();
+    const auto acquire = [&] {
+      if (intent == Intent::kWrite || !call.HoldsLocks()) {
+        threads_.Lock(call.name(), intent);
+      } else if (!threads_.LockAlso(call.name(), !call.may_restart)) {
+        throw WouldDeadlock();
+      }
+      try {
+        streams_.Enter(call, intent);
+      } catch (...) {
+        threads_.Unlock(intent);
+        throw;
+      }
+    };
+    call.Keep(this, acquire, [](void* object, const ScratchScope& scope) {
+      auto* self = static_cast<ReaderWriterLock*>(object);
+      self->streams_.Leave(static_cast<const Call<Device>&>(scope), intent);
+      self->threads_.Unlock(intent);
+    });
+  }
+
+  FairLock& threads() { return threads_; }
+
+ private:
+  FairLock threads_;
+  StreamOrder<Device> streams_;
+};
+
+/// A call that holds an object's lock.
+template <typename Device, Intent intent>
+class LockedCall : public Call<Device> {
+ public:
+  /// Reads on the CPU use their own thread's scratch, as they would otherwise queue for the
+  /// object's.
+  LockedCall(const char* name, Stream<Device>* stream, ReaderWriterLock<Device>& lock)
+      : Call<Device>(name, Device::kDevCPU && intent == Intent::kRead ? nullptr : stream) {
+    lock.template Acquire<intent>(*this);
+  }
+};
+
+/// An object's lock and its own stream. Its calls run there unless their tensors have a stream.
+template <typename Device>
+class ObjectLock {
+ public:
+  /// The default stream is per thread on the CPU, but must stay that of one GPU.
+  ObjectLock(const Call<Device>& call, Stream<Device>* given)
+      : home_(Device::kDevCPU ? given : call.stream()),
+        lock_(std::make_unique<ReaderWriterLock<Device>>(call)) {}
+
+  Stream<Device>* StreamFor(Stream<Device>* given = nullptr) const { return given ? given : home_; }
+  ReaderWriterLock<Device>& get() const { return *lock_; }
+
+  LockedCall<Device, Intent::kRead> Read(const char* name, Stream<Device>* given = nullptr) const {
+    return {name, StreamFor(given), *lock_};
+  }
+  LockedCall<Device, Intent::kWrite> Write(const char* name,
+                                           Stream<Device>* given = nullptr) const {
+    return {name, StreamFor(given), *lock_};
+  }
+
+  /// Waits for the object's stream, and returns another Stream on the same queue. A long call on
+  /// that leaves the first one's lock and scratch to other threads.
+  std::unique_ptr<Stream<Device>> NewPrivateStream(const char* name) const {
+    const Call<Device> call(name, home_);
+    call.Require(!call.Capturing(), "cannot wait while its stream is being captured");
+    call.stream()->Wait();
+    if constexpr (Device::kDevCPU) {
+      return std::make_unique<Stream<Device>>(call.allocator());
+    } else {
+      return std::make_unique<Stream<Device>>(call.cuda_stream(), call.allocator(), call.gpu_id());
+    }
+  }
+
+ private:
+  Stream<Device>* home_;
+  std::unique_ptr<ReaderWriterLock<Device>> lock_;
+};
+
+}  // namespace mshadow::detail

@@ -1,0 +1,282 @@
+/// \file
+/// How a batch's keys are looked up, scored and, if they are new, given rows.
+#pragma once
+
+#include <cmath>
+
+#include "../exec/divider.h"
+#include "../expr/elementwise.h"
+#include "options.h"
+#include "waiting_list.h"
+
+namespace mshadow::detail {
+
+/// The calls that refresh scores.
+enum class Operation { kInsert, kInsertEntries, kAssign, kAccumulate, kFindOrInsert };
+
+/// What a batch needs, once its keys have been looked up.
+template <typename Key>
+struct Misses {
+  Occupancy<Key> occupancy;
+  uint32_t positions;  ///< Those whose key is absent.
+  uint32_t new_keys;   ///< Distinct keys that should get a row.
+  uint32_t victims;    ///< Rows that eviction has freed for them.
+  bool placed;         ///< Whether they have their rows already.
+};
+
+/// The two halves of a call that refreshes scores. Eviction comes between them.
+template <typename Key>
+struct BatchInsert {
+  /// Up to this many keys, a barrier costs more than placing the new ones with lanes idle.
+  static constexpr int64_t kShortBatch = 1 << 16;
+
+  template <typename Device>
+  BatchInsert(Call<Device>& call, Operation operation, const Key* batch_keys, int64_t length,
+              bool counts_duplicates)
+      : keys(batch_keys),
+        n(length),
+        adds(operation != Operation::kAssign),
+        overwrites(operation != Operation::kAccumulate && operation != Operation::kFindOrInsert),
+        initializes(operation == Operation::kFindOrInsert),
+        batch(call, keys, n, counts_duplicates),
+        new_positions(call.template Scratch<uint32_t>(n)),
+        faults(call.faults()) {}
+
+  const Key* keys;
+  int64_t n;
+  bool adds;         ///< Absent keys get rows.
+  bool overwrites;   ///< The caller writes each row from the last position of its key.
+  bool initializes;  ///< New rows come from the initializer, and the call counts as a lookup.
+  BatchSet<Key> batch;
+  uint32_t* new_positions;  ///< Scratch: a position for each new key.
+  FaultSink faults;
+
+  Directory<Key> directory{};
+  Admission<Key> admission{};
+  int64_t evicts_at = -1;                  ///< The capacity at which it may evict.
+  bool scores_occurrences = false;         ///< As LFU does.
+  bool scores_steps = false;               ///< As LRU does, once it has scores of its own.
+  const int64_t* count = nullptr;          ///< If given, only as many of the keys are there.
+  const uint64_t* given_scores = nullptr;  ///< May be null.
+  int32_t* rows = nullptr;                 ///< Set to the row of each position.
+  bool* held = nullptr;                    ///< May be null; then a refusal is a fault.
+  int32_t* victims = nullptr;              ///< Scratch: the rows that eviction has freed.
+
+  /// This insert, of just the keys that are there. The other positions have no row.
+  template <typename Team>
+  MSHADOW_XINLINE BatchInsert Counted(Team& team) const {
+    BatchInsert counted = *this;
+    if (count == nullptr) return counted;
+    counted.n = Max<int64_t>(0, Min(n, *count));
+    if (counted.n != *count) team.Once([&] { faults.Report(Fault::kBadCount, *count, n); });
+    team.ForEach(n - counted.n, [&](int64_t back) {
+      const int64_t i = n - 1 - back;
+      batch.Enlist(i);
+      rows[i] = kNoRow;
+      if (held != nullptr) held[i] = false;
+    });
+    return counted;
+  }
+
+  MSHADOW_XINLINE bool Absent(int64_t i) const { return rows[i] == kNoRow; }
+
+  MSHADOW_XINLINE int32_t Find(const Index<Key>& index, int64_t i) const {
+#ifndef __CUDA_ARCH__
+    constexpr int64_t kAhead = 16;  // So that the CPU's cache misses overlap.
+    index.Prefetch(keys[Min(i + kAhead, n - 1)]);
+#endif
+    return rows[i] = index.Find(keys[i]);
+  }
+
+  /// Readies a set for the `misses` positions whose keys are absent.
+  template <typename Team>
+  MSHADOW_XINLINE BatchSet<Key> EnlistAbsent(Team& team, int64_t misses) const {
+    const BatchSet<Key> set = batch.For(misses);
+    team.ForEach(n, [&](int64_t i) {
+      set.Clear(i, n);
+      if (Absent(i)) set.Enlist(i);
+    });
+    return set;
+  }
+
+  /// Touches the keys that are present, and lists the new ones. With none, and no duplicates to
+  /// resolve, it is a single pass.
+  template <typename Team>
+  MSHADOW_XINLINE Misses<Key> LookUp(Team& team) const {
+    Misses<Key> misses{directory.header->occupancy, 0, 0, 0, false};
+    const Occupancy<Key>& occupancy = misses.occupancy;
+    ++misses.occupancy.step;
+    const bool groups_all = overwrites || given_scores != nullptr;
+    misses.positions = team.Count(n, [&](int64_t i) {
+      if (groups_all) batch.Clear(i, n), batch.Enlist(i);
+      if (admission.active()) admission.sightings[i] = 0;
+      const int32_t row = Find(occupancy.index, i);
+      if (initializes) directory.header->counters.Note(i, n, row != kNoRow);
+      // Looking first spares a hot key most stores.
+      if (row != kNoRow && Peek(&directory.last_steps[row]) != occupancy.step)
+        AtomicStore(&directory.last_steps[row], occupancy.step);
+      return row == kNoRow;
+    });
+    if (!groups_all && misses.positions == 0) return misses;
+
+    const BatchSet<Key> set = groups_all ? batch.For(n) : EnlistAbsent(team, misses.positions);
+    const auto leads = [&](int64_t i) { return (groups_all || Absent(i)) && set.Add(i); };
+    // Where some keys may be turned away, their groups must be whole before they are listed.
+    const bool fits = int64_t{misses.positions} <= occupancy.room();
+    const bool may_refuse = !fits && (!Evicts(occupancy) || n > occupancy.capacity);
+    const bool selective = adds && (may_refuse || admission.active());
+    if (selective) team.ForEach(n, leads);
+    misses.placed = n <= kShortBatch && !selective && fits;
+    misses.new_keys = team.Enumerate(
+        n,
+        [&](int64_t i) {
+          return selective ? Absent(i) && set.IsFirst(i) && Admits(i)
+                           : leads(i) && Absent(i) && adds;
+        },
+        [&](int64_t i, bool is_new, int64_t j) {
+          if (is_new) new_positions[j] = static_cast<uint32_t>(i);
+          if (is_new && misses.placed) Place(occupancy, j, i);
+        });
+    return misses;
+  }
+
+  /// For the first position of an absent key, once its group is whole.
+  MSHADOW_XINLINE bool Admits(int64_t i) const {
+    return !admission.active() ||
+           admission.Admits(keys[i], admission.sightings[i] = batch.Group(i).count);
+  }
+
+  /// Gives rows to as many new keys as there is room for, and returns how many.
+  template <typename Team>
+  MSHADOW_XINLINE int64_t AddNewKeys(Team& team, const Misses<Key>& misses) const {
+    Occupancy<Key> occupancy = misses.occupancy;
+    const int64_t added = Min<int64_t>(misses.new_keys, int64_t{occupancy.room()} + misses.victims);
+    if (added > 0 && !misses.placed)
+      team.ForEach(added, [&](int64_t j) { Place(occupancy, j, new_positions[j]); });
+    const bool has_duplicates = added > 0 && added < misses.positions;
+    if (has_duplicates || scores_occurrences || scores_steps || given_scores != nullptr ||
+        held != nullptr || directory.changes.active()) {
+      const uint32_t lowered = team.Union(n, [&](int64_t i) {
+        if (has_duplicates && Absent(i) && batch.Leader(i) != i) rows[i] = rows[batch.Leader(i)];
+        if (held != nullptr) held[i] = !Absent(i);
+        if (!Absent(i) && directory.changes.active()) directory.changes.Mark(rows[i]);
+        return !Absent(i) && Score(i, rows[i], occupancy.step);
+      });
+      // A lowered score may bring a row below the cutoff.
+      if (lowered != 0) occupancy.candidates = 0;
+    }
+
+    occupancy.Take(added - misses.victims);
+    directory.Commit(team, occupancy);
+    team.Once([&] {
+      const int64_t refused = misses.new_keys - added;
+      if (misses.victims > 0) directory.header->counters.evicted += misses.victims;
+      if (refused == 0) return;
+      directory.header->counters.refused += refused;
+      if (held == nullptr) faults.Report(Fault::kTableFull, refused, occupancy.capacity);
+    });
+    return added;
+  }
+
+  MSHADOW_XINLINE bool Evicts(const Occupancy<Key>& occupancy) const {
+    return occupancy.capacity == evicts_at;
+  }
+
+  /// New key `j`, at position `i`, takes an unused row or else a victim's.
+  MSHADOW_XINLINE void Place(const Occupancy<Key>& occupancy, int64_t j, int64_t i) const {
+    const Key key = keys[i];
+    const int32_t row =
+        j < occupancy.room() ? directory.FreeRow(occupancy, j) : victims[j - occupancy.room()];
+    rows[i] = rows[batch.Leader(i)] = row;
+    directory.Add(occupancy.index, key, row, occupancy.step, 0);
+  }
+
+  /// Returns whether it lowered a score.
+  MSHADOW_XINLINE bool Score(int64_t i, int32_t row, uint64_t step) const {
+    uint64_t* score = &directory.scores[row];
+    uint64_t* offset = &directory.header->score_offset;
+    if (given_scores == nullptr) {
+      if (scores_occurrences) AtomicAdd(score, 1);
+      if (scores_steps) AtomicStore(score, step + Min(*offset, ~step));
+      return false;
+    }
+    if (!batch.IsLast(i)) return false;
+    const uint64_t given = given_scores[i];
+    if (scores_steps && given > step && given - step > Peek(offset))
+      AtomicMax(offset, given - step);
+    const bool lowered = given < *score;
+    *score = given;
+    return lowered;
+  }
+};
+
+/// A whole insert, or its second half, and then the first contents of the new rows.
+template <typename Key, typename DType>
+struct InsertKeys {
+  /// The elements of a row that one thread fills, which spreads the cost of finding the row.
+  static constexpr int kShare = 8;
+
+  BatchInsert<Key> whole;
+  const Misses<Key>* looked_up;  ///< Null if the first half has yet to run.
+  Matrix<DType> values;
+  Matrix<float> state;  ///< Empty if the caller writes it.
+  Divider threads_a_row;
+  kv::Initializer initializer;
+  uint64_t seed;
+
+  template <typename Team>
+  MSHADOW_XINLINE void operator()(Team& team) const {
+    const BatchInsert<Key> insert = whole.Counted(team);
+    const int64_t added =
+        insert.AddNewKeys(team, looked_up != nullptr ? *looked_up : insert.LookUp(team));
+    const int64_t cols = insert.overwrites ? 0 : values.cols, step = threads_a_row.divisor();
+    if (added == 0 || cols + state.cols == 0) return;
+    team.ForEach(added * step, [&](int64_t item) {
+      const auto [j, first] = threads_a_row(item);
+      const uint32_t i = insert.new_positions[j];
+      const auto key = static_cast<uint64_t>(insert.keys[i]);
+      const int32_t row = insert.rows[i];
+      MSHADOW_ROLLED
+      for (int64_t x = first; x < cols; x += step) {
+        const float value = insert.initializes ? initializer(seed, key, x) : 0;
+        values.REval(row, x) = Round<DType>::Map(kIsReal<DType> ? value : nearbyintf(value));
+      }
+      MSHADOW_ROLLED
+      for (int64_t x = first; x < state.cols; x += step) state.REval(row, x) = 0;
+    });
+  }
+};
+
+/// A batch's distinct keys that the table lacks, by where they would go.
+struct NewKeys {
+  int64_t admitted, waiting;
+};
+
+/// Finds those, and changes nothing in the table.
+template <typename Key>
+struct CountNewKeys {
+  BatchInsert<Key> whole;
+  NewKeys* result;
+
+  template <typename Team>
+  MSHADOW_XINLINE void operator()(Team& team) const {
+    const BatchInsert<Key> insert = whole.Counted(team);
+    const Index<Key> index = insert.directory.header->occupancy.index;
+    const int64_t n = insert.n;
+    int64_t distinct = team.Count(n, [&](int64_t i) { return insert.Find(index, i) == kNoRow; });
+    int64_t admitted = distinct;
+    if (distinct > 0) {
+      const BatchSet<Key> set = insert.EnlistAbsent(team, distinct);
+      admitted = distinct =
+          team.Count(n, [&](int64_t i) { return insert.Absent(i) && set.Add(i); });
+    }
+    if (distinct > 0 && insert.admission.active()) {
+      admitted = team.Count(n, [&](int64_t i) {
+        return insert.Absent(i) && insert.batch.IsFirst(i) && insert.Admits(i);
+      });
+    }
+    team.Once([&] { *result = {admitted, distinct - admitted}; });
+  }
+};
+
+}  // namespace mshadow::detail
