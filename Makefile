@@ -195,7 +195,7 @@ $(foreach way,$(WAYS),$(eval $(call RULES,$(way))))
 # Without a GPU it still trains, so it stays optimised.
 $(BUILD)/gpu/guide/convnet/%: CUDAFLAGS =
 $(BUILD)/gpu/benchmarks: $(call objects,gpu,$(filter test/bench/%.cu,$(SOURCES)))
-$(BUILD)/fuzz/ratings: $(call objects,fuzz,guide/recommender/ratings.cc)
+$(BUILD)/fuzz/ratings: $(call objects,fuzz,$(filter-out %/main.cc,$(TRAINER)))
 $(BUILD)/fuzz/checkpoint $(BUILD)/fuzz/ratings: $(BUILD)/fuzz/%: $(call objects,fuzz,test/fuzz/%_fuzz.cc)
 	@$(LINK_fuzz) -o $@
 -include $(shell find $(addprefix $(BUILD)/,$(WAYS)) -name '*.o.d' 2>/dev/null)

@@ -42,12 +42,35 @@ void AddFlags(CLI::App& app, Settings& settings) {
       ->type_name("USER");
 }
 
-void TrainOn(const std::string& device, const std::vector<Rating>& ratings, const Names& names,
+void AddFlags(CLI::App& app, Format& format) {
+  const char* chosen = "'s column, by name or by number from 1";
+  app.add_option("--user-column", format.columns[kUser], std::string("The user") + chosen);
+  app.add_option("--item-column", format.columns[kItem], std::string("The item") + chosen);
+  app.add_option("--rating-column", format.columns[kRating], std::string("The rating") + chosen);
+  app.add_option_function<std::string>(
+         "--decimal",
+         [&](const std::string& mark) { format.decimal_mark = mark == "point" ? '.' : ','; },
+         "The ratings' decimal mark, where they leave it in doubt")
+      ->transform(CLI::IsMember({"point", "comma"}, CLI::ignore_case));
+  app.add_option_function<std::string>(
+         "--quotes",
+         [&](const std::string& how) {
+           format.quotes = how == "text"      ? Quotes::kText
+                           : how == "trusted" ? Quotes::kTrusted
+                                              : Quotes::kChecked;
+         },
+         "Whether quotes enclose fields, even over lines that\nlook like ratings, or are plain "
+         "text")
+      ->transform(CLI::IsMember({"checked", "trusted", "text"}, CLI::ignore_case))
+      ->default_str("checked");
+}
+
+void TrainOn(const std::string& device, std::vector<Rating> ratings, Names names,
              const Settings& settings) {
 #if MSHADOW_CUDA_KERNELS
   if (device != "cpu" && DeviceCount<gpu>() > 0) {
     std::cout << "training on the GPU\n";
-    Train<gpu>(ratings, settings, std::cout, names);
+    Train<gpu>(std::move(ratings), settings, std::cout, std::move(names));
     return;
   }
   const std::string why_not = "no GPU was found";
@@ -56,29 +79,30 @@ void TrainOn(const std::string& device, const std::vector<Rating>& ratings, cons
 #endif
   if (device == "gpu") throw std::runtime_error("--device gpu: " + why_not);
   std::cout << "training on the CPU" << (device == "cpu" ? "" : " (" + why_not + ")") << '\n';
-  Train<cpu>(ratings, settings, std::cout, names);
+  Train<cpu>(std::move(ratings), settings, std::cout, std::move(names));
 }
 
 int Main(int argc, char** argv) {
   Settings settings;
+  Format format;
   std::string path, device = "auto";
   int64_t generated = 200000;
   CLI::App app("Trains biased matrix factorisation on ratings, holding out every tenth to test.");
   app.option_defaults()->always_capture_default();
-  const auto* data =
-      app.add_option("data,--data", path,
-                     "User, item and rating in the first three columns, separated by\n"
-                     "comma, tab, semicolon or ::. Without it, ratings are generated");
+  const auto* data = app.add_option("data,--data", path,
+                                    "Columns of user, item and rating, separated by comma, tab,\n"
+                                    "semicolon or ::. Without it, ratings are generated");
   app.add_option("--generate", generated, "How many ratings to generate")->check(Between(10, 1e9));
   app.add_option("--device", device, "auto is the GPU if there is one")
       ->transform(CLI::IsMember({"auto", "cpu", "gpu"}, CLI::ignore_case));
+  AddFlags(app, format);
   AddFlags(app, settings);
   CLI11_PARSE(app, argc, argv);
 
   Names names;
-  const auto ratings =
-      *data ? ReadRatings(path, &names) : GenerateRatings(generated, settings.seed, &names);
-  TrainOn(device, ratings, names, settings);
+  auto ratings =
+      *data ? ReadRatings(path, &names, format) : GenerateRatings(generated, settings.seed, &names);
+  TrainOn(device, std::move(ratings), std::move(names), settings);
   return 0;
 }
 

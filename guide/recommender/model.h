@@ -47,7 +47,7 @@ class Embeddings {
     held_.Resize(ids.shape_);
     // With `held`, a batch that has more ids than the table may hold is no error.
     learning ? table_.FindOrInsertRows(ids, rows_, {{}, held_}) : table_.FindRows(ids, rows_);
-    kv::Gather(fetched_, table_.values(), rows_);
+    table_.Gather(fetched_, rows_);
   }
 
   auto factors() const { return slice<1>(fetched_, 0, settings_.factors); }
@@ -62,11 +62,11 @@ class Embeddings {
         settings_.l2 * factors();
     BiasColumn(grad_) = reshape(errors + settings_.bias_l2 * biases(), Shape2(n, 1));
     if (settings_.optimizer == "sgd") {
-      kv::Update(kv::Sgd(settings_.rate), table_.values(), rows_, grad_);
+      table_.Update(kv::Sgd(settings_.rate), rows_, grad_);
     } else {
       kv::Adagrad adagrad(settings_.rate);
       adagrad.epsilon = settings_.epsilon;
-      kv::Update(adagrad, table_.values(), table_.state(), rows_, grad_);
+      table_.Update(adagrad, rows_, grad_);
     }
   }
 
@@ -98,14 +98,16 @@ class Embeddings {
 template <typename xpu>
 class Model {
  public:
-  Model(const Settings& settings, float mean)
-      : mean_(mean), users_(settings, 2 * settings.seed), items_(settings, 2 * settings.seed + 1) {}
+  Model(const Settings& settings, float mean_rating)
+      : mean(mean_rating),
+        users_(settings, 2 * settings.seed),
+        items_(settings, 2 * settings.seed + 1) {}
 
   /// Writes each prediction minus its rating to `errors`, and learns from them if `learning`.
   void Run(const Batch<xpu>& batch, Tensor<xpu, 1> errors, bool learning) {
     users_.Fetch(batch.users, learning);
     items_.Fetch(batch.items, learning);
-    errors = mean_ + users_.biases() + items_.biases() +
+    errors = mean + users_.biases() + items_.biases() +
              reduce_with_axis<red::sum, false>(users_.factors() * items_.factors(), 1) -
              batch.ratings;
     if (!learning) return;
@@ -116,8 +118,9 @@ class Model {
   auto& users() { return users_.table(); }
   auto& items() { return items_.table(); }
 
+  float mean;
+
  private:
-  float mean_;
   Embeddings<xpu> users_, items_;
 };
 

@@ -51,6 +51,25 @@ best=$("$trainer" "$work/films.csv" --batch 16 --recommend "the user" | sed -n '
   fail "it recommends" $best
 refuses 'by the user "nobody"' "$work/films.csv" --recommend nobody
 
+# A resumed model is the same in a file with another mean, or whose ids come in another order.
+rows() { for i in {1..20}; do echo "$1,$((i % 3)),5" && echo "$2,$((i % 3)),1"; done; }
+predictions() { "$trainer" "$@" --epochs 9 --rate 0.3 --recommend 7 | grep '  never$'; }
+{ rows 7 007 && echo 8,never,3; } >"$work/first.csv"
+{ rows 007 7 && echo 8,never,100; } >"$work/swapped.csv"
+{ rows 7 9 && echo 8,4,3; } >"$work/plain.csv"
+saved=$(predictions "$work/first.csv" --save "$work/ids")
+[ "$saved" = "$(predictions "$work/swapped.csv" --resume "$work/ids")" ] || fail "a resumed model differs"
+"$trainer" "$work/plain.csv" --epochs 1 --save "$work/keys" >/dev/null
+grep -qF 'learned 4 users' <<<"$("$trainer" "$work/swapped.csv" --epochs 2 --resume "$work/keys")" ||
+  fail "007 has taken the row of 7"
+rm "$work"/ids/ids-*
+refuses "missing or damaged" "$work/first.csv" --resume "$work/ids"
+
+printf 'a;b;c;d\n' >"$work/flags.csv"
+for i in {1..10}; do echo "1,200;\"$i;x;$i"; done >>"$work/flags.csv"
+grep -qF 'learned 1 users and 9 items' <<<"$("$trainer" "$work/flags.csv" --epochs 1 --quotes text \
+  --decimal point --user-column c --item-column 2 --rating-column a)" || fail "a flag for the format fails"
+
 printf 'user,item,rating\n1,2,3\n1,2\n' >"$work/short row.csv"
 printf '1,2,3\n' >"$work/one.csv"
 refuses "cannot open $work/absent.csv" --data "$work/absent.csv"
