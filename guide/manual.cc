@@ -105,8 +105,8 @@ void Tabulate(const std::string& folder) {
   kv::HashTable<xpu, int64_t, float> table(options);
 
   table.FindOrInsertRows(keys, rows);
-  kv::Gather(out, table.values(), rows);
-  kv::Update(kv::Adagrad(0.25), table.values(), table.state(), rows, grad);
+  table.Gather(out, rows);
+  table.Update(kv::Adagrad(0.25), rows, grad);
 
   const Vector<xpu> firsts(keys.shape_);
   FirstColumns(table, keys, firsts);
@@ -129,6 +129,12 @@ void Tabulate(const std::string& folder) {
     const int64_t count = table.Export(first, page);  // this form waits
     Print("a page", page.Slice(0, count));            // 80
   }
+
+  const Vector<xpu, int64_t> all_keys(keys.shape_), count(Shape1(1));
+  typename decltype(table)::Entries entries{all_keys, count, out};  // scores and state are optional
+  table.Export(entries);
+  replica.Insert(entries);
+  Print("copied", count);  // 1
 
   const Vector<xpu, bool> held(keys.shape_);
   const Vector<xpu, int64_t> old_keys(keys.shape_), old_count(Shape1(1));

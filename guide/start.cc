@@ -13,7 +13,7 @@ void Train(Tensor<xpu, 1, int64_t> ids, Tensor<xpu, 2> out) {
   kv::HashTable<xpu, int64_t> table(options);
   TensorContainer<xpu, 1, int32_t> rows(ids.shape_);
   table.FindOrInsertRows(ids, rows);  // any 64-bit ids, to row numbers
-  kv::Update(kv::Sgd(0.25), table.values(), rows, take(rows, table.values()) - 1);
+  table.Update(kv::Sgd(0.25), rows, kv::lookup(table, ids) - 1);
   out = kv::lookup(table, ids) * 100;  // one fused kernel
 }
 

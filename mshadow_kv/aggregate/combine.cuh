@@ -18,6 +18,10 @@ struct CombineTuning {
   static constexpr int kCrowd = 6;
   /// With this many copies of the table, too few lanes queue for a hot key to repay a vote.
   static constexpr int kAmpleCopies = 4;
+  /// Of this many sets of homes for a hundred keys, one is nearly sure to have no collision.
+  static constexpr uint32_t kFactors = 128;
+  /// From spans of this length, trying those is worth its microsecond or two.
+  static constexpr uint32_t kLongSpan = 1 << 16;
   /// Left for the kernel's own variables.
   static constexpr int kStaticBytes = 1024;
 };
@@ -30,6 +34,7 @@ struct Combiner {
 
   Pairs<Word, Value> input, grouped;
   const CombinePlan* plan;
+  const Word* sampled_keys;
   const Cut* cuts;
   uint32_t slots;  ///< A multiple of kThreads, and 32 of them at most.
   Hasher hasher;
@@ -42,7 +47,9 @@ struct Combiner {
     const CombinePlan chosen = *plan;
     const bool tagged = chosen.group_bytes > 0;
     const int copies = 1 << chosen.log_copies;
-    const Table first(slots, chosen.log_copies);
+    const uint32_t factor =
+        copies > 1 && chosen.tile >= CombineTuning::kLongSpan ? BestFactor(chosen) : 1;
+    const Table first(slots, chosen.log_copies, factor);
     for (uint32_t span = blockIdx.x; span < chosen.spans; span += gridDim.x) {
       const Cut begin = cuts[span], end = cuts[span + 1];
       __syncthreads();
@@ -51,7 +58,7 @@ struct Combiner {
         Absorb(pairs, end.at - begin.at, tagged, true, SharedTable<Word, Value, 4>(slots, 0));
       } else {
         Absorb(pairs, end.at - begin.at, tagged, copies < CombineTuning::kAmpleCopies,
-               Table(slots, chosen.log_copies, Lane() & (copies - 1)));
+               Table(slots, chosen.log_copies, factor, Lane() & (copies - 1)));
       }
       __syncthreads();
       if (copies > 1) MergeCopies(first, copies);
@@ -63,6 +70,34 @@ struct Combiner {
   __device__ static void Free(const Table& table, uint32_t slot) {
     table.Tag(slot) = 0;
     table.Total(slot) = IdentityOf<Reducer, Value>();
+  }
+
+  /// The factor under which the fewest of a few keys share a home. A whole warp probes for any lane
+  /// whose key is not at home, so three such keys in a hundred cost a third more time. The table
+  /// must be empty: each warp borrows some of it for a bit for each home.
+  __device__ uint32_t BestFactor(const CombinePlan& chosen) const {
+    const auto factor_of = [](uint32_t trial) { return static_cast<uint32_t>(Mix(trial)) | 1; };
+    const uint32_t homes = slots >> chosen.log_copies, words = homes / 32;
+    uint32_t* taken = &DynamicShared<uint32_t>() + Warp() * words;
+    __shared__ uint32_t best;
+    if (threadIdx.x == 0) best = ~0U;
+    __syncthreads();
+    for (uint32_t trial = Warp(); trial < CombineTuning::kFactors; trial += kThreads / kWarpSize) {
+      uint32_t collisions = 0;
+      for (uint32_t i = Lane(); i < Min(chosen.sampled_keys, +CombinePlan::kFewKeys);
+           i += kWarpSize) {
+        const uint32_t home =
+            HomeOf(Table::HashOf(hasher.TagOf(sampled_keys[i]), factor_of(trial)), homes);
+        collisions += atomicOr(taken + home / 32, 1U << home % 32) >> home % 32 & 1;
+      }
+      __syncwarp();
+      for (uint32_t word = Lane(); word < words; word += kWarpSize) taken[word] = 0;
+      __syncwarp();
+      collisions = WarpPrefixSum(collisions);
+      if (Lane() == kWarpSize - 1) atomicMin(&best, collisions * CombineTuning::kFactors + trial);
+    }
+    __syncthreads();
+    return factor_of(best % CombineTuning::kFactors);
   }
 
   struct Batch {
@@ -192,8 +227,9 @@ Leftovers<BitsOf<Key>, Value> Combine(Call<gpu>& call, const Key* keys, const Va
   auto* plan = call.Scratch<CombinePlan>(1);
   const int64_t samples = Min(n, PlanCombine<Word>::kMostSamples);
   Word* sample = call.Scratch<Word>(samples);
+  Word* sampled_keys = call.Scratch<Word>(CombinePlan::kFewKeys);
   RunTeam(call, samples,
-          PlanCombine<Word>{input.keys, size, samples, sample,
+          PlanCombine<Word>{input.keys, size, samples, sample, sampled_keys,
                             BatchSet<Word>(call, sample, samples, true), plan});
 
   const auto grouped = Pairs<Word, Value>::InScratch(call, size.MayGroup() ? n : 0);
@@ -207,7 +243,7 @@ Leftovers<BitsOf<Key>, Value> Combine(Call<gpu>& call, const Key* keys, const Va
   Cut* cuts = call.Scratch<Cut>(size.MostSpans() + 1);
   ForEach(call, size.MostSpans() + 1, FindCuts<Word>{plan, grouped.keys, n, cuts});
   Launch(call, CombineKernel<Kernel>, {size.blocks, kThreads, slots * kSlotBytes, true},
-         Kernel{input, grouped, plan, cuts, slots, hasher, rest, results});
+         Kernel{input, grouped, plan, sampled_keys, cuts, slots, hasher, rest, results});
   return rest;
 }
 

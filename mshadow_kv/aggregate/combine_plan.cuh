@@ -9,11 +9,15 @@
 namespace mshadow::detail {
 
 struct CombinePlan {
+  /// Tables have copies only for this many keys or fewer.
+  static constexpr uint32_t kFewKeys = 1024;
+
   int group_bytes;  ///< How many bytes of a tag name its group; 0 if the pairs are not grouped.
   uint32_t tile;    ///< About a span's length.
   uint32_t spans;
   bool buckets;    ///< Whether most pairs will find their key in a well-filled table.
   int log_copies;  ///< Of a block's table; copies spare few keys the conflicts between lanes.
+  uint32_t sampled_keys;  ///< The distinct ones, of which the first kFewKeys are listed.
 };
 
 /// Where a span begins, and whether no key is on both sides of that.
@@ -45,7 +49,7 @@ struct PlanCombine {
   const Key* keys;
   CombineSize size;
   int64_t samples;
-  Key* sample;
+  Key *sample, *sampled_keys;
   BatchSet<Key> set;
   CombinePlan* plan;
 
@@ -53,6 +57,7 @@ struct PlanCombine {
     const float distinct = Estimate(team), slots = static_cast<float>(size.slots);
     team.Once([&] {
       CombinePlan chosen{};
+      chosen.sampled_keys = plan->sampled_keys;
       int64_t tile = CeilDiv(size.n, size.blocks);
       // Long probes still cost less than a grouping pass, up to these loads.
       if (distinct <= 0.8F * slots || !size.MayGroup()) {
@@ -62,7 +67,7 @@ struct PlanCombine {
           ++chosen.log_copies;
       } else if (distinct <= 0.4F * slots * kByteValues) {
         chosen.group_bytes = 1;
-        tile = CeilDiv(tile, CombineSize::kSpansEach);
+        tile = Max(CeilDiv(tile, CombineSize::kSpansEach), CeilDiv(size.n, kByteValues));
       } else {
         chosen.group_bytes = 2;
         tile = size.ShortTile();
@@ -78,13 +83,18 @@ struct PlanCombine {
   __device__ float Estimate(GpuTeam& team) const {
     // One from each stretch, at a random place, so that no period in the keys misleads.
     const int64_t stretch = size.n / samples;
+    team.Once([&] { plan->sampled_keys = 0; });
     team.ForEach(samples, [&](int64_t i) {
       sample[i] = keys[i * stretch + HomeOf(Mix(i), stretch)];
       set.Clear(i, samples);
       set.Enlist(i);
     });
-    const auto seen =
-        static_cast<float>(team.Count(samples, [&](int64_t i) { return set.Add(i); }));
+    const auto seen = static_cast<float>(team.Count(samples, [&](int64_t i) {
+      if (!set.Add(i)) return false;
+      const uint32_t j = AtomicAdd(&plan->sampled_keys, 1);
+      if (j < CombinePlan::kFewKeys) sampled_keys[j] = sample[i];
+      return true;
+    }));
     const auto seen_times = [&](uint32_t times) {
       return static_cast<float>(team.Count(
           samples, [&](int64_t i) { return set.Leader(i) == i && set.Group(i).count == times; }));
@@ -94,7 +104,8 @@ struct PlanCombine {
   }
 };
 
-/// Moves the start of each tile on to the next group, unless that is well past the tile.
+/// Moves the start of each tile to that of a group, if one is near. Where groups are as long as
+/// tiles, looking both ways keeps any span from getting two.
 template <typename Word>
 struct FindCuts {
   const CombinePlan* plan;
@@ -107,10 +118,10 @@ struct FindCuts {
     int64_t at = Min(n, span * plan->tile);
     bool clean = mask != 0;
     if (clean && 0 < at && at < n) {
-      const int64_t end = Min(n, at + plan->tile + plan->tile / 4);
-      const Word before = tags[at - 1];
+      const int64_t begin = at - plan->tile / 2, end = Min<int64_t>(n, at + plan->tile * 3 / 4);
+      const Word before = tags[begin - 1];
       const int64_t next =
-          FirstReached(at, end, [&](int64_t i) { return ((tags[i] ^ before) & mask) != 0; });
+          FirstReached(begin, end, [&](int64_t i) { return ((tags[i] ^ before) & mask) != 0; });
       clean = next < end;
       if (clean) at = next;
     }

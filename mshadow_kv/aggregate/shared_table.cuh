@@ -19,27 +19,34 @@ class SharedTable {
   /// In a table 70% full, about one key in ten thousand needs more steps.
   static constexpr uint32_t kReach = ways == 1 ? 20 : 8;
 
-  /// All copies together have `slots` slots. With buckets there is only one.
-  __device__ SharedTable(uint32_t slots, int log_copies, uint32_t copy = 0)
+  /// All copies together have `slots` slots. With buckets there is only one. Each odd
+  /// `factor` gives the tags other homes.
+  __device__ SharedTable(uint32_t slots, int log_copies, uint32_t factor = 1, uint32_t copy = 0)
       : tags_(Pinned(&DynamicShared<Word>() + copy)),
         totals_(Pinned(reinterpret_cast<Value*>(&DynamicShared<Word>() + slots) + copy)),
         buckets_(slots / ways >> log_copies),
-        log_copies_(ways == 1 ? log_copies : 0) {}
+        log_copies_(ways == 1 ? log_copies : 0),
+        factor_(factor) {}
+
+  /// What chooses the home of a tag.
+  __device__ static uint32_t HashOf(Word tag, uint32_t factor) {
+    return static_cast<uint32_t>(tag >> 8 * (sizeof(Word) - 4)) * factor;
+  }
 
   /// The slot of `tag`, which takes one if it has none. Slots only fill, so a tag that gets
   /// kNowhere always will. So does 0, which marks a free slot.
   __device__ uint32_t Claim(Word tag) const {
     if (tag == 0) return kNowhere;
     // Most pairs end here, and spare the instructions that set up a probe.
-    const auto top = static_cast<uint32_t>(tag >> 8 * (sizeof(Word) - 4));
-    uint32_t bucket = HomeOf(top, buckets_), way = WayOf(tag, Read(bucket));
+    const uint32_t hash = HashOf(tag, factor_);
+    uint32_t bucket = HomeOf(hash, buckets_), way = WayOf(tag, Read(bucket));
     if (way == ways) {
       uint32_t left = kReach;
       const auto ends_at = [&](uint32_t at) {
         way = Seize(bucket = at, tag);
         return way < ways || --left == 0;
       };
-      Probe(top, buckets_, ends_at, StepOf(tag));
+      Probe(hash, buckets_, ends_at, StepOf(tag));
       if (way == ways) return kNowhere;
     }
     return (bucket * ways + way) << log_copies_;
@@ -91,6 +98,7 @@ class SharedTable {
   Value* totals_;
   uint32_t buckets_;
   int log_copies_;
+  uint32_t factor_;
 };
 
 }  // namespace mshadow::detail

@@ -70,7 +70,7 @@ struct SlotMap {
   }
 
   MSHADOW_XINLINE Folded Fold(Word hash, Value value) const {
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12040
     if constexpr (sizeof(Word) == sizeof(Value) && std::is_arithmetic_v<Value>) {
       if (hash != 0) return FoldWhole(hash, value);
     }
@@ -80,7 +80,7 @@ struct SlotMap {
     return AtomicCas(Hash(count), 0, 1) == 0 ? Folded::kIntoNew : Folded::kIntoOld;
   }
 
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12040
   /// Takes a free slot and stores its first total by one compare-and-swap, which makes new keys a
   /// tenth faster. The slot must have no padding, whose bits could differ from those expected.
   __device__ Folded FoldWhole(Word hash, Value value) const {

@@ -28,6 +28,7 @@ struct Driver {
     return function;
   }
 
+/// \cond
 #define MSHADOW_DRIVER_CALL(find, name) decltype(::name)* name = find<decltype(::name)>(#name)
   MSHADOW_DRIVER_CALL(Find, cuGetErrorString);
   MSHADOW_DRIVER_CALL(Find, cuMemAddressFree);
@@ -43,6 +44,7 @@ struct Driver {
   MSHADOW_DRIVER_CALL(FindOptional, cuStreamGetGreenCtx);
 #endif
 #undef MSHADOW_DRIVER_CALL
+  /// \endcond
 
   /// The multiprocessors of the green context that `stream` belongs to, or 0 if it has none.
   int GreenMultiprocessors([[maybe_unused]] cudaStream_t stream) const {

@@ -67,7 +67,7 @@ class Phrase {
 template <typename... Parts>
 // NOLINTNEXTLINE(performance-unnecessary-value-param): so that callers keep values in registers.
 [[noreturn]] __attribute__((noinline, cold)) void Fail(const char* call, Parts... parts) {
-  const char* colon = ": ";
+  [[maybe_unused]] const char* colon = ": ";
   Raise({call, colon, parts...});
 }
 

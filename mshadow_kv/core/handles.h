@@ -63,6 +63,7 @@ class Handle {
   Handle() = default;
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): only in a forked child, where CUDA cannot be used.
   ~Handle() {
     if (entry_ == nullptr) return;
     Pool& pool = *Immortal<Pool>();

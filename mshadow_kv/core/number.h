@@ -40,7 +40,7 @@ template <typename T>
 inline constexpr T kLowest = std::numeric_limits<T>::lowest();
 
 template <typename T>
-inline constexpr T kHighest = (std::numeric_limits<T>::max)();
+inline constexpr T kHighest = std::numeric_limits<T>::max();
 
 template <typename T>
 MSHADOW_XINLINE bool IsNan(T value) {

@@ -95,8 +95,9 @@ void SumInTiles(const Call<gpu>& call, const List& list, const RunSummer<n, Src,
       CeilDiv(list.size, int64_t{Multiprocessors(call)} * SumTuning::kBlocksEach);
   const int tile = static_cast<int>(Min<int64_t>(
       Min(groups * List::kItemsPerGroup, SumTuning::kLargestTile), RoundUp(spread, groups)));
-  const size_t shared_bytes = tile * (sizeof(Piece) + sizeof(uint32_t)) +
-                              (tile + kPieceTerms) * sizeof(decltype(list.term(0)));
+  [[maybe_unused]] const size_t shared_bytes =
+      tile * (sizeof(Piece) + sizeof(uint32_t)) +
+      (tile + kPieceTerms) * sizeof(decltype(list.term(0)));
   Launch(call, SumRunsKernel<n, List, Src, Sink>,
          {CeilDiv(list.size, tile), SumTuning::kThreads, shared_bytes, true}, list, summer, tile,
          log_lanes);

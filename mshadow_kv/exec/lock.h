@@ -73,7 +73,7 @@ class StreamOrder<gpu> {
 #endif
 
 /// Thrown to a call that `may_restart`, in place of a wait that might never end.
-struct WouldDeadlock {};
+struct WouldDeadlock : std::exception {};
 
 /// A reader-writer lock over both host threads and streams.
 template <typename Device>

@@ -33,11 +33,13 @@ class AddressRange {
         base_ = ReserveAt(site, Space::kStep) ? site : 0;
       ends_.push_back(Space::kStep);
     }
-    Require(base_ != 0, call, "out of memory reserving addresses for ", most_,
-            " bytes; TableOptions::max_size makes a table reserve fewer");
+    Require(base_ != 0, call,
+            "out of memory: the process has no addresses left for another table; raise its limit "
+            "on them, or set TableOptions::max_size");
   }
   AddressRange(const AddressRange&) = delete;
   AddressRange& operator=(const AddressRange&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver was found when the range was reserved.
   ~AddressRange() {
     for (size_t i = 1; i < ends_.size(); ++i)
       Space::Free(base_ + ends_[i - 1], ends_[i] - ends_[i - 1]);

@@ -21,9 +21,9 @@ struct ChangeLog {
   static constexpr uint32_t kChanged = 2;  ///< Its entry is not that of the checkpoint.
   static constexpr uint32_t kHadKey = 4;   ///< Its item of `saved_keys` is in the checkpoint.
 
+  Column<uint32_t> flags;
   Header* header;
   Column<int32_t> rows;
-  Column<uint32_t> flags;
   Column<Key> saved_keys;
   Column<uint64_t> fingerprints;  ///< Of the checkpoint's values and state; 0 if not yet known.
 

@@ -83,8 +83,8 @@ struct Directory {
   Column<uint64_t> last_steps;  ///< From 1; 0 for a hole.
   Column<uint64_t> scores;      ///< The same column, unless the directory has scores of its own.
   Column<int32_t> spare;        ///< The holes as a stack or, when there are none, the candidates.
-  ChangeLog<Key> changes;
   SizeReport report;
+  ChangeLog<Key> changes;
 
   MSHADOW_XINLINE bool HasOwnScores() const { return scores.start != last_steps.start; }
 

@@ -84,7 +84,7 @@ class TableEngine : public TableStore<Device, Key, DType> {
   /// Leaves each key's row number in `step.insert.rows`.
   void Run(Call<Device>& call, const Step& step) {
     const ScratchScope::Frame frame(call);
-    const BatchInsert<Key>& insert = step.insert;
+    BatchInsert<Key> insert = step.insert;
     std::optional<UpdateWaitingList<Key>> update;
     if (insert.admission.active() && insert.n > 0)
       update = PrepareWaiting(call, insert.keys, insert.admission.sightings, nullptr, insert.n);

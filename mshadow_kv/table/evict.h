@@ -57,17 +57,16 @@ struct Evict {
 
   template <typename Team>
   MSHADOW_XINLINE void operator()(Team& team) const {
-    Misses<Key> misses = insert.Counted(team).LookUp(team);
-    const int64_t shortage = int64_t{misses.new_keys} - misses.occupancy.room();
-    if (shortage > 0 && misses.occupancy.size() > 0 && insert.Evicts(misses.occupancy)) {
-      const int64_t eligible = FindEligible(team, &misses.occupancy, shortage);
-      misses.victims = Min(shortage, eligible);
-      if (misses.victims > 0) Remove(team, misses, eligible);
-    }
-    team.Once([&] {
-      *result = misses;
-      *evicted.count = misses.victims;
-    });
+    const Misses<Key> misses = insert.Counted(team).LookUp(team);
+    // Stored now, as the choice of victims has no registers to spare.
+    team.Once([&] { *result = misses, *evicted.count = 0; });
+    const Occupancy<Key>& occupancy = misses.occupancy;
+    const int64_t shortage = int64_t{misses.new_keys} - occupancy.room();
+    if (shortage <= 0 || occupancy.size() == 0 || !insert.Evicts(occupancy)) return;
+    const int64_t eligible = FindEligible(team, occupancy, shortage);
+    const int64_t victims = Min(shortage, eligible);
+    team.Once([&] { *evicted.count = result->victims = static_cast<uint32_t>(victims); });
+    if (victims > 0) Remove(team, victims, eligible);
   }
 
   MSHADOW_XINLINE static uint64_t KeyRank(Key key) {
@@ -85,34 +84,37 @@ struct Evict {
 
   /// Lists, with their ranks, rows that may go: at least the `shortage` lowest, or all there are.
   template <typename Team>
-  MSHADOW_XINLINE int64_t FindEligible(Team& team, Occupancy<Key>* occupancy,
+  MSHADOW_XINLINE int64_t FindEligible(Team& team, const Occupancy<Key>& occupancy,
                                        int64_t shortage) const {
     const Directory<Key>& directory = insert.directory;
-    const bool keeps = occupancy->room() == 0;
+    const bool keeps = occupancy.room() == 0;
     const Column<int32_t> candidates =
         keeps ? directory.spare : Column<int32_t>::Of(unkept_candidates);
-    int64_t count = occupancy->candidates;
+    int64_t count = occupancy.candidates;
     WideRank cutoff = directory.header->cutoff;
     for (int attempt = 0;; ++attempt) {
       if (0 < count && count <= most_candidates) {
-        const int64_t eligible = team.template Collect<kScansInFlight>(
+        // Each test has several loads, and more of them would spill registers.
+        const int64_t eligible = team.template Collect<kScansInFlight / 2>(
             count,
             [&](int64_t i) {
               const uint64_t step = directory.last_steps[candidates[i]];
-              return Within(candidates[i], cutoff) & (step != 0) & (step != occupancy->step);
+              return Within(candidates[i], cutoff) & (step != 0) & (step != occupancy.step);
             },
             [&](int64_t i, int64_t j) { ranks[j] = RankOf(eligible_rows[j] = candidates[i]); });
         if (eligible >= shortage || cutoff == kNoCutoff) {
-          occupancy->candidates = keeps ? static_cast<int32_t>(count) : 0;
-          team.Once([&] { directory.header->cutoff = cutoff; });
+          team.Once([&] {
+            result->occupancy.candidates = keeps ? static_cast<int32_t>(count) : 0;
+            directory.header->cutoff = cutoff;
+          });
           return eligible;
         }
       }
       // Holes and the batch's own rows can crowd out a first try, but not a second.
-      cutoff = Cutoff(team, *occupancy, Aim(attempt == 0 ? shortage : insert.n, occupancy->extent),
+      cutoff = Cutoff(team, occupancy, Aim(attempt == 0 ? shortage : insert.n, occupancy.extent),
                       attempt);
       count = team.template Collect<2 * kScansInFlight>(
-          occupancy->extent, [&](int64_t row) { return Within(row, cutoff); },
+          occupancy.extent, [&](int64_t row) { return Within(row, cutoff); },
           [&](int64_t row, int64_t j) {
             if (j < most_candidates) candidates[j] = static_cast<int32_t>(row);
           });
@@ -136,15 +138,16 @@ struct Evict {
   }
 
   template <typename Team>
-  MSHADOW_XINLINE void Remove(Team& team, const Misses<Key>& misses, int64_t eligible) const {
-    const WideRank bound = Select(team, eligible, misses.victims);
+  MSHADOW_XINLINE void Remove(Team& team, int64_t victims, int64_t eligible) const {
+    const WideRank bound = Select(team, eligible, victims);
     team.template Collect<kScansInFlight>(
         eligible, [&](int64_t i) { return ranks[i] <= bound; },
         [&](int64_t i, int64_t j) { evicted.rows[j] = eligible_rows[i]; });
-    team.ForEach(misses.victims, [&](int64_t j) {
+    const Index<Key> index = insert.directory.header->occupancy.index;
+    team.ForEach(victims, [&](int64_t j) {
       const int32_t row = evicted.rows[j];
       evicted.Put(j, insert.directory, row);
-      misses.occupancy.index.Remove(insert.directory.keys[row]);
+      index.Remove(insert.directory.keys[row]);
     });
   }
 };

@@ -51,16 +51,17 @@ struct BatchInsert {
   uint32_t* new_positions;  ///< Scratch: a position for each new key.
   FaultSink faults;
 
-  Directory<Key> directory{};
-  Admission<Key> admission{};
   int64_t evicts_at = -1;                  ///< The capacity at which it may evict.
   bool scores_occurrences = false;         ///< As LFU does.
   bool scores_steps = false;               ///< As LRU does, once it has scores of its own.
   const int64_t* count = nullptr;          ///< If given, only as many of the keys are there.
   const uint64_t* given_scores = nullptr;  ///< May be null.
-  int32_t* rows = nullptr;                 ///< Set to the row of each position.
-  bool* held = nullptr;                    ///< May be null; then a refusal is a fault.
-  int32_t* victims = nullptr;              ///< Scratch: the rows that eviction has freed.
+  bool has_rows = false;    ///< Whether CountNewKeys has left those of the present keys in `rows`.
+  int32_t* rows = nullptr;  ///< Set to the row of each position.
+  bool* held = nullptr;     ///< May be null; then a refusal is a fault.
+  int32_t* victims = nullptr;  ///< Scratch: the rows that eviction has freed.
+  Admission<Key> admission{};
+  Directory<Key> directory{};
 
   /// This insert, of just the keys that are there. The other positions have no row.
   template <typename Team>
@@ -81,6 +82,7 @@ struct BatchInsert {
   MSHADOW_XINLINE bool Absent(int64_t i) const { return rows[i] == kNoRow; }
 
   MSHADOW_XINLINE int32_t Find(const Index<Key>& index, int64_t i) const {
+    if (has_rows) return rows[i];
 #ifndef __CUDA_ARCH__
     constexpr int64_t kAhead = 16;  // So that the CPU's cache misses overlap.
     index.Prefetch(keys[Min(i + kAhead, n - 1)]);

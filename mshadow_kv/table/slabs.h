@@ -71,6 +71,7 @@ class Slabs<gpu> {
                                                        CU_MEM_ALLOC_GRANULARITY_RECOMMENDED));
     host_from_ = device_bytes < most_bytes ? device_bytes / granule_ * granule_ : range_.most();
   }
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver was found when the range was reserved.
   ~Slabs() {
     for (size_t i = 1; i < ends_.size(); ++i)
       driver().cuMemUnmap(range_.base() + ends_[i - 1], ends_[i] - ends_[i - 1]);
@@ -91,7 +92,7 @@ class Slabs<gpu> {
   static const Driver& driver() { return *Immortal<Driver>(); }
 
   struct Space {
-    /// The driver takes addresses from the system in pieces of this size.
+    /// The driver honours a hint for this many bytes, and not for one granule.
     static constexpr size_t kStep = size_t{32} << 20;
 
     static uintptr_t Reserve(uintptr_t hint, size_t bytes) {

@@ -94,7 +94,7 @@ class TableStore {
 
   /// Grows, if the keys of `insert` might not fit, and returns whether they still might not. It
   /// waits only when the bound on a size says so.
-  bool MakeRoom(Call<Device>& call, const BatchInsert<Key>& insert) {
+  bool MakeRoom(Call<Device>& call, BatchInsert<Key>& insert) {
     if (call.Capturing()) return replayable_ = true;
     std::optional<NewKeys> counted;
     const auto new_keys = [&] {
@@ -102,12 +102,13 @@ class TableStore {
         auto* result = call.template Scratch<NewKeys>(1);
         RunTeam(call, insert.n, CountNewKeys<Key>{insert, result});
         counted = Await(call, result);
+        insert.has_rows = true;
       }
       return *counted;
     };
     if (insert.admission.active()) {
       GrowWaiting(call,
-                  Plan(call, *waiting_, insert.n, 0, [&] { return new_keys().waiting; }).ample);
+                  Plan(call, *waiting(), insert.n, 0, [&] { return new_keys().waiting; }).ample);
     }
     const Room room =
         Plan(call, directory_, insert.n, RowBytes(), [&] { return new_keys().admitted; });

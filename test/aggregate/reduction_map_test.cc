@@ -98,9 +98,11 @@ TYPED_TEST(Reduction, AgreesWithAMapAtAnyMultiplicity) {
   this->ExpectBothWays(70001, 100000, 2);
 }
 
-// Sizes at which the GPU first groups the pairs by one byte of their hashes, or by two.
+// Sizes at which the GPU first picks homes for a few keys, or groups the pairs by one byte of their
+// hashes, or by two.
 TYPED_TEST(Reduction, AgreesWithAMapOnBatchesThatAreGrouped) {
   if (xpu::kDevCPU) GTEST_SKIP() << "the CPU has one method for all sizes";
+  if (!RunBriefly()) this->ExpectBothWays(9000000, 100);
   this->ExpectBothWays(2100000, 100000);
   this->ExpectBothWays(2100000, 12000000);
   this->ExpectBothWays(2100000, 12000000, 3);

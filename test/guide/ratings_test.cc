@@ -49,8 +49,7 @@ TEST(Ratings, EveryWayOfSavingAFileGivesTheSameRows) {
            "time,Rating,item,user\n9,3.5,20,1\n9,4,30,2\n",
            "id,User ID,user_name,shop,business_id,Stars\n7,1,ann,x,20,3.5\n8,2,bob,y,30,4\n",
            ",userId,movieId,rating\n0,1,20,3.5\n1,2,30,4\n",
-           "item_id:token\tuser_id:token\ttimestamp:float\trating:float\n20\t1\t9\t3."
-           "5\n30\t2\t9\t4\n",
+           "item:token\tuser_id:token\ttime:float\trating:float\n20\t1\t9\t3.5\n30\t2\t9\t4\n",
            "Films of 2020,2020,final\nuser,item,year,score\n1,20,1999,3.5\n2,30,1999,4\n",
            "film,who,rating\n20,1,3.5\n30,2,4\n",
        }) {

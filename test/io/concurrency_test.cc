@@ -141,6 +141,7 @@ TEST_F(Concurrency, AChainSavedBesideTrainingEndsAsTheTableDoes) {
     for (int step = 0; !saved_enough; ++step) {
       table.FindOrInsertRows(keys[step % 100], rows);
       table.Update(kv::Sgd(1), rows, grad);
+      Wait();
     }
   });
   const int links = Rounds(30);

@@ -100,6 +100,21 @@ def test_files_increments_and_copies(device, tmp_path):
     assert len(replica) == 100
 
 
+def test_an_increment_holds_the_rows_that_an_optimizer_moved(device, tmp_path):
+    module = kv.DynamicEmbeddingBag(2, device=device, incremental=True)
+    optimizer, replica = kv.optim.Adagrad(module, 1), kv.HashTable(2)
+    module.table.find_or_insert(torch.arange(100, device=device))
+    module(torch.tensor([[3, 5]], device=device)).sum().backward()
+    module.table.save(tmp_path / "0")
+    optimizer.step()
+    module.table.save(tmp_path / "1", increment=True)
+    replica.load(tmp_path / "0")
+    before = contents(replica)
+    replica.load(tmp_path / "1")
+    assert contents(replica) == contents(module.table)
+    assert [key for key, entry in contents(replica).items() if entry != before[key]] == [3, 5]
+
+
 def test_threads_share_a_table(device):
     table = kv.HashTable(1, device=device)
 

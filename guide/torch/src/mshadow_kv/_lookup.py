@@ -81,7 +81,9 @@ def row_numbers(keys: Tensor) -> Tensor:
     return keys.new_empty(keys.shape, dtype=torch.int32)
 
 
-def look_up(trainable: TrainableTable, anchor: Tensor, keys: Tensor, bags: Bags, inserts: bool) -> Tensor:
+def look_up(
+    trainable: TrainableTable, anchor: Tensor, keys: Tensor, bags: Bags, inserts: bool
+) -> Tensor:
     # An operator costs several times as much Python, so only the compiler gets one.
     if torch.compiler.is_compiling():
         out: Tensor = _read(anchor, keys, *bags, trainable.handle, trainable.storage.dim, inserts)
