@@ -29,17 +29,17 @@ COMPILE_gpu = $(NVCC) $(MSHADOW_NVCCFLAGS) -x cu $(STRICT_NVCCFLAGS)
 COMPILE_fuzz = clang++ -std=c++17 -I. -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link
 LINK_cpu = $(CXX) $^ $(MSHADOW_LDFLAGS)
 LINK_asan = $(LINK_cpu) $(SANITIZERS)
-LINK_tsan = $(CXX) $^ -fsanitize=thread
+LINK_tsan = $(CXX) $^ -fsanitize=thread -lz
 LINK_fuzz = clang++ $^ $(SANITIZERS) -fsanitize=fuzzer -lz
 LINK_gpu = $(NVCC) $^ $(MSHADOW_NVCC_LDFLAGS)
 
 SOURCES := $(shell find mshadow_kv guide test -name '*.h' -o -name '*.cuh' -o -name '*.cc' -o -name '*.cu')
 TRAINER := $(filter guide/recommender/%.cc,$(SOURCES))
-TESTS := $(filter %_test.cc,$(SOURCES)) test/io/disk.cc
+TESTS := $(filter %_test.cc,$(SOURCES))
 TESTS_gpu := $(filter-out test/guide/% test/io/faults_test.cc test/table/process_test.cc,$(TESTS))
-TESTS_cpu := $(TESTS) $(filter-out %/main.cc,$(TRAINER))
+TESTS_cpu := $(TESTS) test/io/disk.cc $(filter-out %/main.cc,$(TRAINER))
 TESTS_asan := $(TESTS_cpu)
-TESTS_tsan := $(filter test/table/% test/aggregate/% test/io/concurrency% test/io/disk%,$(TESTS)) \
+TESTS_tsan := $(filter test/table/% test/aggregate/% test/io/concurrency% test/io/disk%,$(TESTS_cpu)) \
   test/build/plain_openmp.cc
 TUTORIALS := basics operator expression tables manual
 ARCHITECTURES ?= 75 120
@@ -194,6 +194,8 @@ endef
 $(foreach way,$(WAYS),$(eval $(call RULES,$(way))))
 # Without a GPU it still trains, so it stays optimised.
 $(BUILD)/gpu/guide/convnet/%: CUDAFLAGS =
+# nvcc cannot redefine a function that the C library fortifies.
+$(BUILD)/gpu/tests: $(call objects,cpu,test/io/disk.cc)
 $(BUILD)/gpu/benchmarks: $(call objects,gpu,$(filter test/bench/%.cu,$(SOURCES)))
 $(BUILD)/fuzz/ratings: $(call objects,fuzz,$(filter-out %/main.cc,$(TRAINER)))
 $(BUILD)/fuzz/checkpoint $(BUILD)/fuzz/ratings: $(BUILD)/fuzz/%: $(call objects,fuzz,test/fuzz/%_fuzz.cc)

@@ -12,8 +12,7 @@ namespace mshadow::detail::io {
 /// Memory that the call's device can reach.
 template <typename Device>
 Block HostBlock(const Call<Device>& call, int64_t bytes) {
-  return {call.name(), Device::kDevCPU ? call.allocator() : Immortal<HostAllocator<Device>>(),
-          static_cast<size_t>(bytes)};
+  return {call.name(), Immortal<HostAllocator<Device>>(), static_cast<size_t>(bytes)};
 }
 
 /// The number after `label` in a file of the kernel's, or with no label its first; else `absent`.

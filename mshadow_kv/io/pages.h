@@ -26,6 +26,7 @@ WaitingPage<Key> WaitingOf(const Chunk& chunk) {
 /// Writes the segments from a locked reader, which it unlocks as soon as it has their records.
 template <typename Device, typename Key, typename DType>
 void WriteSegments(TableReader<Device, Key, DType>& reader, std::vector<Segment>& segments) {
+  reader.Secure(segments[kEntries].ChunkLength());
   WriteQueue<Device> queue(reader.call());
   for (Segment& segment : segments) {
     const Section section = segment.section;

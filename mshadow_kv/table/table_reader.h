@@ -70,9 +70,7 @@ class TableReader : public TableTransfer<Device, Key, DType> {
   };
 
   TableReader(const char* name, const kv::HashTable<Device, Key, DType>& table)
-      : Base(name, table), count_(call_.template Scratch<int64_t>(1)) {
-    SecureTeam(call_);
-  }
+      : Base(name, table) {}
   TableReader(const TableReader&) = delete;
   TableReader& operator=(const TableReader&) = delete;
   ~TableReader() {
@@ -84,6 +82,8 @@ class TableReader : public TableTransfer<Device, Key, DType> {
   }
 
   void Lock(Reading reading) {
+    this->LockHome();
+    count_ = call_.template Scratch<int64_t>(1);
     locked_.emplace(call_.name(), call_.stream(), this->lock_);
     increment_ = reading == Reading::kIncrement;
     logs_ = reading != Reading::kCopy && this->options().incremental;
@@ -101,6 +101,14 @@ class TableReader : public TableTransfer<Device, Key, DType> {
     erased_ = {List(Erased(), 0, taken_count_, 0), taken_count_};
   }
 
+  /// Follows Lock(), and precedes Export() of up to this many entries at a time.
+  void Secure(int64_t longest_page) {
+    const kv::TableOptions& options = this->options();
+    const int64_t row_bytes = options.dim * sizeof(DType) + options.state_dim * sizeof(float);
+    this->SecureAndUnlockHome(Min(longest_page, entries_.places) *
+                              (sizeof(int32_t) + (Stages() ? row_bytes : 0)));
+  }
+
   /// Whether another thread's call is waiting for Unlock().
   bool Contended() const { return this->lock_.threads().Contended(call_.name()); }
   void Unlock() { locked_.reset(); }
@@ -112,10 +120,8 @@ class TableReader : public TableTransfer<Device, Key, DType> {
 
   int64_t Export(int64_t first, const EntryPage<Key, DType>& page) {
     const ScratchScope::Frame frame(call_);
-    // Fingerprints read the page again, which should not be over the bus.
-    const bool stages = logs_ && !Device::kDevCPU;
     EntryPage<Key, DType> copy = page;
-    if (stages) {
+    if (Stages()) {
       copy.values = call_.template Scratch<DType>(page.count * this->options().dim);
       copy.state = call_.template Scratch<float>(page.count * this->options().state_dim);
     }
@@ -128,7 +134,7 @@ class TableReader : public TableTransfer<Device, Key, DType> {
     ForEach(call_, count,
             FinishPage<Key, DType>{directory(), rows, page.last_steps,
                                    logs_ ? saved : RowContents<DType>{}});
-    if (stages) {
+    if (Stages()) {
       CopyItems(call_, page.values, copy.values, count * this->options().dim);
       CopyItems(call_, page.state, copy.state, count * this->options().state_dim);
     }
@@ -157,6 +163,9 @@ class TableReader : public TableTransfer<Device, Key, DType> {
   }
 
  private:
+  /// Fingerprints read a page again, which should not be over the bus.
+  bool Stages() const { return logs_ && !Device::kDevCPU; }
+
   Directory<Key> directory() const { return engine_.directory().view(); }
   Change<Key>* taken() const { return taken_.As<Change<Key>>(); }
   ChangedLister<Key> Changed(const Listing<Key>& out = {}) const {
@@ -197,7 +206,7 @@ class TableReader : public TableTransfer<Device, Key, DType> {
     return Await(call_, count_);
   }
 
-  int64_t* count_;
+  int64_t* count_ = nullptr;
   Block taken_;
   int64_t taken_count_ = 0;
   std::optional<LockedCall<Device, Intent::kRead>> locked_;

@@ -57,6 +57,7 @@ class TableWriter : public TableTransfer<Device, Key, DType> {
   }
 
   void Lock() {
+    this->LockHome();
     locked_.emplace(call_.name(), call_.stream(), this->lock_);
     before_ = this->HeaderOf(&engine_.directory());
   }
@@ -157,15 +158,12 @@ class TableWriter : public TableTransfer<Device, Key, DType> {
   }
 
   void Secure(const WritePlan& plan) {
-    {
-      // Beside an insert's keys, rows and positions, its set of duplicates has up to 16 slots each.
-      constexpr int64_t kBytesEach = 8 + 3 * 4 + 16 + 3 * 4, kSlotBytes = 16 * 4, kFixed = 1 << 17;
-      const ScratchScope::Frame frame(call_);
-      call_.template Scratch<char>(plan.longest_page * kBytesEach + kFixed +
-                                   Min<int64_t>(plan.longest_page * kSlotBytes, 4 << 20));
-    }
     engine_.Grow(call_, plan.size);
     engine_.GrowWaiting(call_, WaitingSize() + plan.waiting);
+    // Beside an insert's keys, rows and positions, its set of duplicates has up to 16 slots each.
+    constexpr int64_t kBytesEach = 8 + 3 * 4 + 16 + 3 * 4, kSlotBytes = 16 * 4;
+    this->SecureAndUnlockHome(plan.longest_page * kBytesEach +
+                              Min<int64_t>(plan.longest_page * kSlotBytes, 4 << 20));
   }
 
   /// An insert reads its keys many times, which should not be over the bus.

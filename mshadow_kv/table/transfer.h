@@ -25,10 +25,15 @@ struct WaitingPage {
 };
 
 /// The base of TableReader and TableWriter. They take the table's lock only when told to, and have
-/// a Stream of their own, so that a file holds up no other call for longer than it must.
+/// a Stream of their own, so that a file holds up no other call for longer than it must. That
+/// shares the allocator of the table's stream, which need not be safe for threads; so memory is
+/// taken and given back under that stream's lock.
 template <typename Device, typename Key, typename DType>
 class TableTransfer {
  public:
+  TableTransfer(const TableTransfer&) = delete;
+  TableTransfer& operator=(const TableTransfer&) = delete;
+
   Call<Device>& call() { return call_; }
   const kv::TableOptions& options() const { return engine_.options(); }
 
@@ -42,8 +47,25 @@ class TableTransfer {
   TableTransfer(const char* name, const kv::HashTable<Device, Key, DType>& table)
       : engine_(*table.engine_),
         lock_(table.lock_.get()),
+        home_(table.stream()),
         stream_(table.lock_.NewPrivateStream(name)),
         call_(name, stream_.get()) {}
+
+  // NOLINTNEXTLINE(bugprone-exception-escape): the constructor has done the same.
+  ~TableTransfer() { LockHome(); }
+
+  /// Must precede the table's lock.
+  void LockHome() {
+    if (!home_lock_) home_lock_.emplace(call_.name(), home_).LockStream();
+  }
+
+  /// Takes all the scratch that is still to come, and unlocks the table's stream.
+  void SecureAndUnlockHome(int64_t bytes) {
+    constexpr int64_t kFixedBytes = 1 << 17;  // For a team, and for the padding of each piece.
+    const ScratchScope::Frame frame(call_);
+    call_.template Scratch<char>(bytes + kFixedBytes);
+    home_lock_.reset();
+  }
 
   /// It waits.
   DirectoryHeader<Key> HeaderOf(const DirectoryStorage<Device, Key>* storage) {
@@ -66,6 +88,8 @@ class TableTransfer {
 
   TableEngine<Device, Key, DType>& engine_;
   ReaderWriterLock<Device>& lock_;
+  Stream<Device>* home_;
+  std::optional<Call<Device>> home_lock_;
   std::unique_ptr<Stream<Device>> stream_;
   Call<Device> call_;
   std::optional<FairLock::WriteGuard> chain_guard_;

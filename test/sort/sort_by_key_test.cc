@@ -34,7 +34,8 @@ TYPED_TEST(SortByKeyOf, IsStableInBothDirections) {
 // On the H100, 1,081,344 pairs of 8 bytes are the most that stay on the chip.
 TYPED_TEST(SortByKeyOf, IsStablePastAMillion) {
   if (!RunLargeCases()) GTEST_SKIP() << "large";
-  for (const auto& [n, ascending] : {std::pair(1081344, true), {1081345, true}, {1200003, false}}) {
+  for (const auto& [n, ascending] :
+       {std::pair(1081344, true), std::pair(1081345, true), std::pair(1200003, false)}) {
     this->ExpectSorts(n, ascending);
   }
 }

@@ -52,7 +52,8 @@ bool InChild(const std::function<bool()>& check) {
 TEST(Threads, NeitherReadersNorWritersAreStarved) {
   const Batch batch(0, 20000, 8);
   for (const bool crowd_writes : {false, true}) {
-    Table table(Options(8));
+    TestStream shared;
+    Table table(Options(8), shared.get());
     table.Insert(batch.keys, batch.rows);
     const auto call = [&](bool writes) {
       writes ? table.Insert(batch.keys, batch.rows) : void(batch.IsIn(table));
