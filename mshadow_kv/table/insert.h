@@ -81,10 +81,12 @@ struct BatchInsert {
 
   MSHADOW_XINLINE bool Absent(int64_t i) const { return rows[i] == kNoRow; }
 
+  /// The CPU asks for a key's bucket this many keys ahead, so that its cache misses overlap.
+  static constexpr int64_t kAhead = 16;
+
   MSHADOW_XINLINE int32_t Find(const Index<Key>& index, int64_t i) const {
     if (has_rows) return rows[i];
 #ifndef __CUDA_ARCH__
-    constexpr int64_t kAhead = 16;  // So that the CPU's cache misses overlap.
     index.Prefetch(keys[Min(i + kAhead, n - 1)]);
 #endif
     return rows[i] = index.Find(keys[i]);
@@ -153,8 +155,14 @@ struct BatchInsert {
   MSHADOW_XINLINE int64_t AddNewKeys(Team& team, const Misses<Key>& misses) const {
     Occupancy<Key> occupancy = misses.occupancy;
     const int64_t added = Min<int64_t>(misses.new_keys, int64_t{occupancy.room()} + misses.victims);
-    if (added > 0 && !misses.placed)
-      team.ForEach(added, [&](int64_t j) { Place(occupancy, j, new_positions[j]); });
+    if (added > 0 && !misses.placed) {
+      team.ForEach(added, [&](int64_t j) {
+#ifndef __CUDA_ARCH__
+        occupancy.index.Prefetch(keys[new_positions[Min(j + kAhead, added - 1)]]);
+#endif
+        Place(occupancy, j, new_positions[j]);
+      });
+    }
     const bool has_duplicates = added > 0 && added < misses.positions;
     if (has_duplicates || scores_occurrences || scores_steps || given_scores != nullptr ||
         held != nullptr || directory.changes.active()) {

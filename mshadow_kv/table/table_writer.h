@@ -51,9 +51,10 @@ class TableWriter : public TableTransfer<Device, Key, DType> {
 
   /// Whether it has no key, not even a waiting one. Before Lock(), that may change at any time.
   bool Empty() {
-    std::optional<LockedCall<Device, Intent::kRead>> reading;
-    if (!locked_) reading.emplace(call_.name(), call_.stream(), this->lock_);
-    return size() == 0 && WaitingSize() == 0;
+    const auto empty = [&] { return size() == 0 && WaitingSize() == 0; };
+    if (locked_) return empty();
+    const LockedCall<Device, Intent::kRead> reading(call_.name(), call_.stream(), this->lock_);
+    return empty();
   }
 
   void Lock() {
