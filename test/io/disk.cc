@@ -33,6 +33,11 @@ ssize_t pread(int file, void* data, size_t bytes, off_t offset) {
   return SystemCall(DiskCall::kRead, SYS_pread64, file, data, bytes, offset);
 }
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier): what a fortified build calls in its place.
+ssize_t __pread_chk(int file, void* data, size_t bytes, off_t offset, size_t /*room*/) {
+  return SystemCall(DiskCall::kRead, SYS_pread64, file, data, bytes, offset);
+}
+
 ssize_t pwrite(int file, const void* data, size_t bytes, off_t offset) {
   const size_t part = current != nullptr && bytes > 1000 ? bytes / 2 : bytes;
   return SystemCall(DiskCall::kWrite, SYS_pwrite64, file, data, part, offset);
