@@ -153,9 +153,10 @@ void SecureTeam(Call<Device>& call) {
   call.template Scratch<char>(1 << 16);
 }
 
-/// Runs `program` on as many threads as suit loops of `width` items.
+/// Runs `program` on as many threads as suit loops of `width` items. It may change its own
+/// copy, alike on every thread.
 template <typename Program>
-void RunTeam(Call<cpu>& /*call*/, int64_t /*width*/, const Program& program) {
+void RunTeam(Call<cpu>& /*call*/, int64_t /*width*/, Program program) {
   CpuTeam team;
   program(team);
 }

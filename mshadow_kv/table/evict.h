@@ -56,8 +56,9 @@ struct Evict {
   }
 
   template <typename Team>
-  MSHADOW_XINLINE void operator()(Team& team) const {
-    const Misses<Key> misses = insert.Counted(team).LookUp(team);
+  MSHADOW_XINLINE void operator()(Team& team) {
+    insert.ApplyCount(team);
+    const Misses<Key> misses = insert.LookUp(team);
     // Stored now, as the choice of victims has no registers to spare.
     team.Once([&] { *result = misses, *evicted.count = 0; });
     const Occupancy<Key>& occupancy = misses.occupancy;

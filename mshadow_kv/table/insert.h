@@ -63,20 +63,19 @@ struct BatchInsert {
   Admission<Key> admission{};
   Directory<Key> directory{};
 
-  /// This insert, of just the keys that are there. The other positions have no row.
+  /// Cuts `n` to the keys that are there. The other positions have no row.
   template <typename Team>
-  MSHADOW_XINLINE BatchInsert Counted(Team& team) const {
-    BatchInsert counted = *this;
-    if (count == nullptr) return counted;
-    counted.n = Max<int64_t>(0, Min(n, *count));
-    if (counted.n != *count) team.Once([&] { faults.Report(Fault::kBadCount, *count, n); });
-    team.ForEach(n - counted.n, [&](int64_t back) {
-      const int64_t i = n - 1 - back;
+  MSHADOW_XINLINE void ApplyCount(Team& team) {
+    if (count == nullptr) return;
+    const int64_t length = n;
+    n = Max<int64_t>(0, Min(length, *count));
+    if (n != *count) team.Once([&] { faults.Report(Fault::kBadCount, *count, length); });
+    team.ForEach(length - n, [&](int64_t back) {
+      const int64_t i = length - 1 - back;
       batch.Enlist(i);
       rows[i] = kNoRow;
       if (held != nullptr) held[i] = false;
     });
-    return counted;
   }
 
   MSHADOW_XINLINE bool Absent(int64_t i) const { return rows[i] == kNoRow; }
@@ -226,7 +225,7 @@ struct InsertKeys {
   /// The elements of a row that one thread fills, which spreads the cost of finding the row.
   static constexpr int kShare = 8;
 
-  BatchInsert<Key> whole;
+  BatchInsert<Key> insert;
   const Misses<Key>* looked_up;  ///< Null if the first half has yet to run.
   Matrix<DType> values;
   Matrix<float> state;  ///< Empty if the caller writes it.
@@ -235,8 +234,8 @@ struct InsertKeys {
   uint64_t seed;
 
   template <typename Team>
-  MSHADOW_XINLINE void operator()(Team& team) const {
-    const BatchInsert<Key> insert = whole.Counted(team);
+  MSHADOW_XINLINE void operator()(Team& team) {
+    insert.ApplyCount(team);
     const int64_t added =
         insert.AddNewKeys(team, looked_up != nullptr ? *looked_up : insert.LookUp(team));
     const int64_t cols = insert.overwrites ? 0 : values.cols, step = threads_a_row.divisor();
@@ -265,12 +264,12 @@ struct NewKeys {
 /// Finds those, and changes nothing in the table.
 template <typename Key>
 struct CountNewKeys {
-  BatchInsert<Key> whole;
+  BatchInsert<Key> insert;
   NewKeys* result;
 
   template <typename Team>
-  MSHADOW_XINLINE void operator()(Team& team) const {
-    const BatchInsert<Key> insert = whole.Counted(team);
+  MSHADOW_XINLINE void operator()(Team& team) {
+    insert.ApplyCount(team);
     const Index<Key> index = insert.directory.header->occupancy.index;
     const int64_t n = insert.n;
     int64_t distinct = team.Count(n, [&](int64_t i) { return insert.Find(index, i) == kNoRow; });
