@@ -14,6 +14,11 @@ enum class Fault : uint32_t {
   kShortOutput,      ///< The number of results, and the room for them.
   kBadCount,         ///< The count of some entries, and their length.
   kWaitingListFull,  ///< Nothing, and the list's capacity.
+  kBadBag,           ///< The bag's number within its feature, and the batch's number of keys.
+  kBadStart,         ///< The first offset, and nothing.
+  kBadEnd,           ///< Where a feature's bags end, and the batch's number of keys.
+  kBadSize,          ///< The keys in a feature's bags, and the size that was given.
+  kTooFewRows,       ///< The number of distinct keys, and of the rows for them.
 };
 
 /// The first fault since the last check. It lives in host memory that the device can write, so
@@ -60,6 +65,18 @@ class FaultRecord {
       case Fault::kWaitingListFull:
         Fail(call, "the waiting list is full at ", limit,
              " keys and forgot some; Reserve() before a capture");
+      case Fault::kBadBag:
+        Fail(call, "its bag ", value, " has offsets that fall, or a length outside [0, ", limit,
+             "]");
+      case Fault::kBadStart:
+        Fail(call, "the offsets start at ", value, ", not 0");
+      case Fault::kBadEnd:
+        Fail(call, "the lengths do not add up: the offsets after its last bag reach ", value,
+             ", and the batch has ", limit, " keys");
+      case Fault::kBadSize:
+        Fail(call, "the lengths do not add up: its bags hold ", value, " keys, not ", limit);
+      case Fault::kTooFewRows:
+        Fail(call, "there are ", value, " distinct keys, and only ", limit, " rows for them");
     }
   }
 
@@ -67,7 +84,7 @@ class FaultRecord {
   static constexpr uint32_t kClear = 0, kWriting = 1, kReady = 2;
 
   struct Details {
-    const char* call;  // A string literal: the device only passes it along.
+    const char* call;  // It is never freed, and the device only passes it along.
     Fault fault;
     int64_t value;
     int64_t limit;

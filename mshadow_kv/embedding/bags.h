@@ -6,10 +6,11 @@
 
 #include "../exec/copy_rows.h"
 #include "../exec/for_each.h"
-#include "../expr/reduce.h"
+#include "../expr/await.h"
 #include "bag_list.h"
 #include "batch.h"
 #include "sinks.h"
+#include "weight_grad.h"
 
 namespace mshadow {
 namespace detail {
@@ -157,32 +158,21 @@ struct EmptyBagRoute {
   }
 };
 
-/// Term `x` of the gradient of id `i`'s weight.
+/// The gradient of id `i`'s weight.
 template <typename Id, typename DType, typename Src>
-struct WeightGradTerms {
-  using Real = Accumulator<DType>;
-
+struct BagWeightGrads {
   const Id* ids;
   RowResolver resolve;
-  const ScaledRow<Real>* terms;
+  const ScaledRow<Accumulator<DType>>* terms;
   Matrix<DType> table;
   Src grad;
+  float* out;
 
-  MSHADOW_XINLINE Real Eval(int64_t i, int64_t x) const { return Load<1>(i, x)[0]; }
-
-  template <int n>
-  MSHADOW_XINLINE Packet<Real, n> Load(int64_t i, int64_t x) const {
-    const ScaledRow<Real> term = terms[i];
+  MSHADOW_XINLINE void operator()(const Lanes& lanes, int64_t i) const {
+    const auto term = terms[i];
     const int64_t row = term.row == kNoTerm ? kNoRow : resolve(ids[i]);
-    if (row == kNoRow) return {};
-    return ApplyToPackets<op::mul, Real, n>::ToEach(
-        CastPacket<Real>(table.template Load<n>(row, x)) * term.scale,
-        CastPacket<Real>(grad.template Load<n>(term.row, x)));
-  }
-
-  template <typename Device>
-  Access Bind(Binder<Device>& binder) {
-    return (table.Bind(binder) & grad.Bind(binder)).Moved();
+    const float dot = row == kNoRow ? 0 : WeightGrad(lanes, table.Row(row), table.cols, grad, term);
+    if (lanes.leader()) out[i] = dot;
   }
 };
 
@@ -252,12 +242,18 @@ void BagWeightGrad(Tensor<Device, 1, float> out, const Tensor<Device, 2, DType>&
   detail::RequireGradient(call, grad, bags.size(), table.size(1));
   if (n == 0) return;
   bags.weights = {};
-  const detail::WeightGradTerms<Id, DType, detail::PlanType<E>> terms{
-      bags.ids.dptr_, resolve, detail::BagTerms<Real>(call, detail::ViewOf(call, bags)),
-      detail::PlanOf(table), detail::PlanOf(grad.self())};
-  detail::BindFolding<sv::saveto, detail::FoldValues<red::sum, Real>>(call, detail::PlanOf(out), n,
-                                                                      terms)
-      .template Except<0>(Shape2(n, table.size(1)));
+  auto source = detail::PlanOf(grad.self());
+  auto result = detail::PlanOf(out);
+  detail::Binder binder(call, 1);
+  binder.Target(result);
+  const bool in_place = (source.Bind(binder) & detail::PlanOf(table).Bind(binder)).reads_target;
+  const detail::Matrix<float> to = in_place ? detail::ScratchMatrix<float>(call, 1, n) : result;
+  detail::ForEachWeight(
+      call, n, table.size(1),
+      detail::BagWeightGrads<Id, DType, detail::PlanType<E>>{
+          bags.ids.dptr_, resolve, detail::BagTerms<Real>(call, detail::ViewOf(call, bags)),
+          detail::PlanOf(table), source, to.data});
+  if (in_place) detail::CopyItems(call, out.dptr_, to.data, n);
   call.Finish();
 }
 

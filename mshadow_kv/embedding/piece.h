@@ -50,6 +50,12 @@ struct PieceTree {
   Matrix<Acc> partials;
   uint32_t* arrivals;  ///< Zeros, ArrivalsFor() of them.
 
+  /// For a list of `n` items. `zeros` is null if no run is longer than a piece.
+  template <typename Device>
+  static PieceTree InScratch(Call<Device>& call, uint32_t* zeros, int64_t n, int64_t cols) {
+    return {ScratchMatrix<Acc>(call, zeros != nullptr ? 2 * ArrivalsFor(n) : 0, cols), zeros};
+  }
+
   /// Among kPieceTerms items in a row, long runs begin one first piece at most, and one other.
   MSHADOW_XINLINE static int64_t Slot(const Run& run, uint32_t piece) {
     return int64_t{run.begin / kPieceTerms + piece} * 2 + (piece == 0);
@@ -156,6 +162,7 @@ MSHADOW_XINLINE auto SumTerms(const Column& column, const ScaledRow<Acc>* terms,
 template <int n, typename Src, typename Sink>
 struct RunSummer {
   using Acc = Accumulator<ElementOf<Src>>;
+  static constexpr int kPacket = n;
 
   Src src;
   Sink sink;

@@ -34,6 +34,16 @@ struct AddToRows {
   }
 };
 
+/// A bag's result, from its sum and what that is divided by.
+template <typename DType, typename Acc, int n>
+MSHADOW_XINLINE Packet<DType, n> Divided(Packet<Acc, n> total, uint32_t count) {
+  if (count > 1) {
+    MSHADOW_UNROLL
+    for (int i = 0; i < n; ++i) total[i] /= count;
+  }
+  return CastPacket<DType>(total);
+}
+
 /// A sink that stores each total in its row, divided by `divisor(run)`.
 template <typename DType, typename Divisor>
 struct StoreRows {
@@ -52,14 +62,13 @@ struct StoreRows {
                               const Sum& sum) const {
     const uint32_t count = divisor(run);
     lanes.ForEachPacket<n>(columns, [&](int64_t x, auto width) {
-      auto total = sum(x, width);
-      if (count > 1) {
-        MSHADOW_UNROLL
-        for (int i = 0; i < decltype(width)::kItems; ++i) total[i] /= count;
-      }
-      dst.Store(run.row, x, CastPacket<DType>(total));
+      dst.Store(run.row, x, Divided<DType>(sum(x, width), count));
     });
   }
+};
+
+struct Undivided {
+  MSHADOW_XINLINE uint32_t operator()(const Run& /*run*/) const { return 1; }
 };
 
 }  // namespace mshadow::detail

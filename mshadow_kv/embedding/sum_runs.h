@@ -3,7 +3,8 @@
 ///
 /// A *list* has `size` items. `term(i)` says which source row item `i` adds, and `Pieces(...)`
 /// finds the pieces that begin in a span of items: once for a CPU thread, and once for a GPU block,
-/// whose tile has `kItemsPerGroup` items for each group of lanes.
+/// whose tile has `kItemsPerGroup` items for each group of lanes. A *summer*, such as RunSummer,
+/// adds up each piece.
 #pragma once
 
 #include "../exec/threads.h"
@@ -26,10 +27,10 @@ MSHADOW_XINLINE void EmitPieces(const Run& run, int64_t begin, int64_t end, cons
     emit(Piece{run, static_cast<uint32_t>(at)});
 }
 
-template <int n, typename List, typename Src, typename Sink>
-void RunSums(const Call<cpu>& /*call*/, const List& list, const RunSummer<n, Src, Sink>& summer) {
+template <typename List, typename Summer>
+void RunSums(const Call<cpu>& /*call*/, const List& list, const Summer& summer) {
   ParallelFor(list.size, summer.columns.count, [&](int64_t begin, int64_t end) {
-    const Sink ready = summer.sink.Ready();
+    const auto ready = summer.sink.Ready();
     list.Pieces(begin, end, [&](const Piece& piece) {
       decltype(list.term(0)) terms[kPieceTerms];
       const uint32_t count = Min(kPieceTerms, piece.run.end - piece.begin);
@@ -48,9 +49,9 @@ struct SumTuning {
 };
 
 /// A block lists the pieces that begin in its tile of items, then its groups of lanes share them.
-template <int n, typename List, typename Src, typename Sink>
+template <typename List, typename Summer>
 __global__ void __launch_bounds__(SumTuning::kThreads, SumTuning::kBlocksEach)
-    SumRunsKernel(List list, RunSummer<n, Src, Sink> summer, int tile, int log_lanes) {
+    SumRunsKernel(List list, Summer summer, int tile, int log_lanes) {
   using Term = decltype(list.term(0));
   __shared__ int long_count, short_count, next;
   auto* pieces = &DynamicShared<Piece>();
@@ -59,7 +60,7 @@ __global__ void __launch_bounds__(SumTuning::kThreads, SumTuning::kBlocksEach)
 
   const int64_t begin = int64_t{blockIdx.x} * tile;
   AwaitEarlierWork();
-  const Sink ready = summer.sink.Ready();
+  const auto ready = summer.sink.Ready();
   if (threadIdx.x == 0) {
     long_count = short_count = 0;
     next = SumTuning::kThreads >> log_lanes;
@@ -86,9 +87,9 @@ __global__ void __launch_bounds__(SumTuning::kThreads, SumTuning::kBlocksEach)
   }
 }
 
-template <int n, typename List, typename Src, typename Sink>
-void SumInTiles(const Call<gpu>& call, const List& list, const RunSummer<n, Src, Sink>& summer) {
-  const int log_lanes = summer.columns.LogLanes(n);
+template <typename List, typename Summer>
+void SumInTiles(const Call<gpu>& call, const List& list, const Summer& summer) {
+  const int log_lanes = summer.columns.LogLanes(Summer::kPacket);
   const int groups = SumTuning::kThreads >> log_lanes;
   // A small batch gets smaller tiles, so that the whole GPU has work.
   const int64_t spread =
@@ -98,17 +99,28 @@ void SumInTiles(const Call<gpu>& call, const List& list, const RunSummer<n, Src,
   [[maybe_unused]] const size_t shared_bytes =
       tile * (sizeof(Piece) + sizeof(uint32_t)) +
       (tile + kPieceTerms) * sizeof(decltype(list.term(0)));
-  Launch(call, SumRunsKernel<n, List, Src, Sink>,
+  Launch(call, SumRunsKernel<List, Summer>,
          {CeilDiv(list.size, tile), SumTuning::kThreads, shared_bytes, true}, list, summer, tile,
          log_lanes);
 }
 
 /// A list that knows more about its runs may overload this.
-template <int n, typename List, typename Src, typename Sink>
-void RunSums(const Call<gpu>& call, const List& list, const RunSummer<n, Src, Sink>& summer) {
+template <typename List, typename Summer>
+void RunSums(const Call<gpu>& call, const List& list, const Summer& summer) {
   SumInTiles(call, list, summer);
 }
 #endif
+
+template <typename Device, typename T>
+inline constexpr bool kHasHalfPackets = !Device::kDevCPU && kIsNarrowFloat<T>;
+
+/// Whether a row of `cols` elements moves in packets of half the usual size. Rows of 100 halves
+/// would otherwise move singly, at half the speed.
+template <typename Device, typename T>
+bool TakesHalfPackets(int64_t cols) {
+  constexpr int kPacket = kPacketSize<Device, T>;
+  return kHasHalfPackets<Device, T> && cols % kPacket == kPacket / 2;
+}
 
 /// Sums the runs of `list` over rows of `src`, which has `src_rows` x `cols` elements, into `sink`.
 /// A sink's `Bind(binder)` binds the tensors that it writes; a source that reads them is copied.
@@ -118,17 +130,15 @@ void SumRuns(Call<Device>& call, const List& list, Src src, int64_t src_rows, in
   using Acc = Accumulator<ElementOf<Src>>;
   constexpr int kPacket = kPacketSize<Device, ElementOf<Src>> / shrink;
   if (list.size == 0 || cols == 0) return;
-  // Rows of 100 halves move in packets of 8 bytes, and not singly at half the speed.
-  if constexpr (!Device::kDevCPU && kIsNarrowFloat<ElementOf<Src>> && shrink == 1) {
-    if (cols % kPacket == kPacket / 2) return SumRuns<2>(call, list, src, src_rows, cols, sink);
+  if constexpr (kHasHalfPackets<Device, ElementOf<Src>> && shrink == 1) {
+    if (TakesHalfPackets<Device, ElementOf<Src>>(cols))
+      return SumRuns<2>(call, list, src, src_rows, cols, sink);
   }
   Binder binder(call, kPacket);
   const Access target = binder.Target(sink);
   const Access source = src.Bind(binder);
-  PieceTree<Acc> tree{{}, list.arrivals};
-  if (list.arrivals != nullptr) {
-    tree.partials = ScratchMatrix<Acc>(call, 2 * ArrivalsFor(list.size), RoundUp(cols, kPacket));
-  }
+  const auto tree =
+      PieceTree<Acc>::InScratch(call, list.arrivals, list.size, RoundUp(cols, kPacket));
   const auto run = [&](const auto& plan, bool packs) {
     const Columns columns = Columns::Of(cols, kPacket, packs && target.packs_rows);
     RunSums(call, list,

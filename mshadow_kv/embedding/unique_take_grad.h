@@ -22,10 +22,6 @@ struct RunsAsRows {
   MSHADOW_XINLINE void Finish(Team& /*team*/, int64_t /*runs*/, int64_t /*n*/) const {}
 };
 
-struct Undivided {
-  MSHADOW_XINLINE uint32_t operator()(const Run& /*run*/) const { return 1; }
-};
-
 }  // namespace detail
 
 namespace kv {

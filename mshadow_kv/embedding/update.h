@@ -21,6 +21,22 @@ MSHADOW_XINLINE Narrow RoundStochastically(float value, uint64_t noise) {
   return away ? far : near;
 }
 
+/// A rule with its live numbers read, ready for its first row.
+template <typename Rule>
+MSHADOW_XINLINE Rule Prepared(Rule rule) {
+  rule.rate.Fetch();
+  rule.step.Fetch();
+  rule.Prepare();
+  return rule;
+}
+
+template <typename Device, typename Rule>
+void RequireRule(const Call<Device>& call, const Rule& rule) {
+  static_assert(std::is_base_of_v<kv::Optimizer, Rule>, "a rule derives from kv::Optimizer");
+  rule.rate.Check(call, "rate");
+  rule.step.Check(call, "step");
+}
+
 /// A sink that applies a rule to each row and its state.
 template <typename Rule, typename DType>
 struct UpdateRows {
@@ -31,13 +47,10 @@ struct UpdateRows {
   Matrix<DType> weights;
   Matrix<float> state;
   const uint32_t* positions;
+  uint32_t first_position = 0;  ///< That of the table's first id, in a batch for several.
 
   MSHADOW_XINLINE UpdateRows Ready() const {
-    UpdateRows ready = *this;
-    ready.rule.rate.Fetch();
-    ready.rule.step.Fetch();
-    ready.rule.Prepare();
-    return ready;
+    return {Prepared(rule), weights, state, positions, first_position};
   }
 
   template <typename Device>
@@ -55,10 +68,11 @@ struct UpdateRows {
   MSHADOW_XINLINE void Finish(const Lanes& lanes, const Columns& columns, const Run& run,
                               const Sum& sum) const {
     float row_state[kSlots] = {};
-    if constexpr (Rule::kRowWise) ObserveRow<n>(lanes, columns, run, sum, row_state);
+    decltype(sum(0, Width<n>())) last{};
+    if constexpr (Rule::kRowWise) ObserveRow<n>(lanes, columns, run, sum, row_state, &last);
     uint64_t noise = 0;
     if constexpr (kIsNarrowFloat<DType>)
-      noise = Mix(Mix(rule.seed, rule.step), positions[run.begin]);
+      noise = Mix(Mix(rule.seed, rule.step), positions[run.begin] - first_position);
 
     lanes.ForEachPacket<n>(columns, [&](int64_t x, auto width) {
       constexpr int kItems = decltype(width)::kItems;
@@ -68,7 +82,12 @@ struct UpdateRows {
       MSHADOW_UNROLL
       for (int s = 0; s < kOwnStates; ++s)
         states[s] = state.Load<kItems>(run.row, s * weights.cols + x);
-      const auto total = sum(x, width);
+      const auto total = [&] {
+        if constexpr (Rule::kRowWise && kItems == n) {
+          if (columns.packed <= n * lanes.count()) return last;
+        }
+        return sum(x, width);
+      }();
       MSHADOW_UNROLL
       for (int i = 0; i < kItems; ++i) {
         float own[kSlots];
@@ -95,15 +114,17 @@ struct UpdateRows {
     return static_cast<Real>(grad) + rule.weight_decay * static_cast<Real>(weight);
   }
 
-  /// Brings a row-wise state up to date. The row's sum is computed again afterwards, from cache.
-  template <int n, typename Sum>
+  /// Brings a row-wise state up to date. A lane keeps its `last` packet of the row's sum; if it has
+  /// more, they are computed again afterwards, from cache.
+  template <int n, typename Sum, typename Total>
   MSHADOW_XINLINE void ObserveRow(const Lanes& lanes, const Columns& columns, const Run& run,
-                                  const Sum& sum, float* row_state) const {
+                                  const Sum& sum, float* row_state, Total* last) const {
     for (int s = 0; s < Rule::kStates; ++s) row_state[s] = state.Eval(run.row, s);
     Real squares = 0;
     lanes.ForEachPacket<n>(columns, [&](int64_t x, auto width) {
       const auto row = weights.template Load<decltype(width)::kItems>(run.row, x);
       const auto total = sum(x, width);
+      if constexpr (decltype(width)::kItems == n) *last = total;
       MSHADOW_UNROLL
       for (int i = 0; i < decltype(width)::kItems; ++i) {
         const Real grad = Decayed(total[i], row[i]);
@@ -120,7 +141,6 @@ struct UpdateRows {
 template <typename Rule, typename Device, typename DType, typename Rows, typename Grad>
 SortedBatch ApplyRule(Call<Device>& call, const Rule& rule, const Tensor<Device, 2, DType>& weights,
                       Tensor<Device, 2, float> state, const Rows& rows, const Grad& grad) {
-  static_assert(std::is_base_of_v<kv::Optimizer, Rule>, "a rule derives from kv::Optimizer");
   static_assert(kIsReal<DType>, "weights must be real numbers");
   if constexpr (Rule::kStates == 0) {
     state = {};
@@ -128,8 +148,7 @@ SortedBatch ApplyRule(Call<Device>& call, const Rule& rule, const Tensor<Device,
     RequireShape(call, "state", state,
                  Shape2(weights.size(0), kv::StateDim<Rule>(weights.size(1))));
   }
-  rule.rate.Check(call, "rate");
-  rule.step.Check(call, "step");
+  RequireRule(call, rule);
   const auto batch = PrepareBatch(call, weights, rows, IdPolicy::kSkipNoRow, grad);
   SumGradient(call, batch, grad,
               UpdateRows<Rule, DType>{rule, PlanOf(weights), PlanOf(state), batch.positions});

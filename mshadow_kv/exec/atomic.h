@@ -132,4 +132,14 @@ MSHADOW_XINLINE void Tally(uint64_t* counter) {
 #endif
 }
 
+/// Tally() where a warp's callers may have counters that must not be confused.
+MSHADOW_XINLINE void TallyApart(uint64_t* counter) {
+#ifdef __CUDA_ARCH__
+  const unsigned callers = __match_any_sync(__activemask(), reinterpret_cast<uintptr_t>(counter));
+  if (callers >> threadIdx.x % 32 == 1) AtomicAdd(counter, __popc(callers));
+#else
+  AtomicAdd(counter, 1);
+#endif
+}
+
 }  // namespace mshadow::detail

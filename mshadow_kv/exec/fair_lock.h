@@ -5,6 +5,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <vector>
 
 #include "../core/error.h"
 #include "../core/fork.h"
@@ -60,17 +61,42 @@ class FairLock {
     std::unique_lock guard(state.mutex);
     const uint64_t ahead = state.tickets;
     state.changed.wait_for(guard, kPatience,
-                           [&] { return state.served >= ahead && !state.writing; });
-    if (state.writing && !must) return false;
-    state.changed.wait(guard, [&] { return !state.writing; });
+                           [&] { return state.served >= ahead && !state.WriterIsIn(); });
+    if (state.WriterIsIn() && !must) return false;
+    state.changed.wait(guard, [&] { return !state.WriterIsIn(); });
     ++state.readers;
     return true;
+  }
+
+  /// Locks all or none. `locks` are in the order of their addresses. LockAlso() keeps to no order,
+  /// so a writer lets it pass for as long as it lacks any of them.
+  static void LockAll(const char* call, const std::vector<FairLock*>& locks, Intent intent) {
+    size_t held = 0;
+    try {
+      for (; held < locks.size(); ++held) {
+        locks[held]->Lock(call, intent);
+        if (intent == Intent::kWrite) locks[held]->Pause();
+      }
+    } catch (...) {
+      while (held > 0) locks[--held]->Unlock(intent);
+      throw;
+    }
+    for (size_t i = 0; intent == Intent::kWrite && i < locks.size();) {
+      if (locks[i]->Resume()) {
+        ++i;
+        continue;
+      }
+      State& busy = *locks[i]->state_;
+      while (i > 0) locks[--i]->Pause();
+      std::unique_lock guard(busy.mutex);
+      busy.changed.wait(guard, [&] { return busy.readers == 0; });
+    }
   }
 
   void Unlock(Intent intent) {
     State& state = *state_;
     const std::lock_guard guard(state.mutex);
-    intent == Intent::kRead ? void(--state.readers) : void(state.writing = false);
+    intent == Intent::kRead ? void(--state.readers) : void(state.writing = state.paused = false);
     state.changed.notify_all();
   }
 
@@ -91,15 +117,33 @@ class FairLock {
     uint64_t tickets = 0, served = 0;
     int readers = 0;
     bool writing = false;
+    bool paused = false;  ///< The writer keeps its turn, and has not begun.
     std::atomic<bool> shared = false;
     const pthread_t creator = pthread_self();
     const int depth = fork_depth;
+
+    bool WriterIsIn() const { return writing && !paused; }
   };
+
+  void Pause() {
+    State& state = *state_;
+    const std::lock_guard guard(state.mutex);
+    state.paused = true;
+    state.changed.notify_all();
+  }
+
+  /// Fails while a reader is in.
+  bool Resume() {
+    State& state = *state_;
+    const std::lock_guard guard(state.mutex);
+    state.paused = state.readers > 0;
+    return !state.paused;
+  }
 
   State& Current(const char* call) {
     State* state = state_;
     if (state->depth == fork_depth) return *state;
-    Require(!state->writing, call,
+    Require(!state->WriterIsIn(), call,
             "this process was forked while another thread was changing or saving the object");
     auto* fresh = new State;
     if (!state_.compare_exchange_strong(state, fresh)) delete fresh;

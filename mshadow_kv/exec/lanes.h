@@ -40,6 +40,7 @@ class Lanes {
         mask_((0xffffffffU >> (32 - count_)) << (threadIdx.x % 32 - index_)) {}
 #endif
 
+  MSHADOW_XINLINE int count() const { return count_; }
   MSHADOW_XINLINE bool leader() const { return index_ == 0; }
 
   /// Runs `body(x, Width<m>)` for each of this lane's shares of a row: packets of `n` items, then

@@ -3,7 +3,9 @@
 /// follows everything before it.
 #pragma once
 
+#include <algorithm>
 #include <memory>
+#include <optional>
 
 #include "../core/call.h"
 #include "fair_lock.h"
@@ -27,33 +29,57 @@ class StreamOrder<gpu> {
  public:
   explicit StreamOrder(const Call<gpu>& call) : gpu_id_(call.gpu_id()) {}
 
-  void Enter(const Call<gpu>& call, Intent intent) {
+  void RequireSameGpu(const Call<gpu>& call) const {
     call.Require(call.gpu_id() == gpu_id_, "the stream is on GPU ", call.gpu_id(),
                  " and its table or generator on GPU ", gpu_id_);
+  }
+
+  void Enter(const Call<gpu>& call, Intent intent) {
+    RequireSameGpu(call);
     if (call.Capturing()) return;
     StreamId id = 0;
     call.Check(cudaStreamGetId(call.cuda_stream(), &id));
     const std::lock_guard lock(mutex_);
-    call.Check(write_.Precede(call.cuda_stream(), id));
-    for (const Event& read : reads_) {
-      if (intent == Intent::kWrite) call.Check(read.Precede(call.cuda_stream(), id));
-    }
+    Follow(call, intent, id);
     call.Check(EventFor(intent, id).Create());
   }
 
-  void Leave(const Call<gpu>& call, Intent intent) noexcept {
+  /// Enter() for a call on several objects, which records `shared` for them all when it ends.
+  void EnterWith(const Call<gpu>& call, Intent intent, StreamId id,
+                 const std::shared_ptr<Event>& shared) {
+    const std::lock_guard lock(mutex_);
+    Follow(call, intent, id);
+    if (intent == Intent::kWrite) {
+      ForgetReads();
+      write_.Forget();
+      shared_write_ = shared;
+    } else if (std::count(shared_reads_.begin(), shared_reads_.end(), shared) == 0) {
+      shared_reads_.push_back(shared);
+    }
+  }
+
+  /// The id of the call's stream, unless that is being captured.
+  static std::optional<StreamId> EagerStream(const Call<gpu>& call) noexcept {
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     StreamId id = 0;
     cudaStreamIsCapturing(call.cuda_stream(), &capture);
     if (capture != cudaStreamCaptureStatusNone ||
         cudaStreamGetId(call.cuda_stream(), &id) != cudaSuccess)
-      return;
+      return {};
+    return id;
+  }
+
+  void Leave(const Call<gpu>& call, Intent intent) noexcept {
+    const std::optional<StreamId> stream = EagerStream(call);
+    if (!stream) return;
+    const StreamId id = *stream;
     const std::lock_guard lock(mutex_);
     Event& event = EventFor(intent, id);
     if (intent == Intent::kRead) {
       event.Precede(call.cuda_stream(), id);  // Another stream may share this event.
     } else {
-      for (Event& read : reads_) read.Forget();
+      ForgetReads();
+      shared_write_.reset();
     }
     event.Record(call.cuda_stream(), id);
   }
@@ -66,9 +92,26 @@ class StreamOrder<gpu> {
     return intent == Intent::kWrite ? write_ : reads_[id % kReadEvents];
   }
 
+  void Follow(const Call<gpu>& call, Intent intent, StreamId id) const {
+    const auto follow = [&](const Event& event) {
+      call.Check(event.Precede(call.cuda_stream(), id));
+    };
+    follow(shared_write_ ? *shared_write_ : write_);
+    if (intent == Intent::kRead) return;
+    for (const Event& read : reads_) follow(read);
+    for (const auto& read : shared_reads_) follow(*read);
+  }
+
+  void ForgetReads() {
+    for (Event& read : reads_) read.Forget();
+    shared_reads_.clear();
+  }
+
   int gpu_id_;
   std::mutex mutex_;
   Event write_, reads_[kReadEvents];
+  std::shared_ptr<Event> shared_write_;
+  std::vector<std::shared_ptr<Event>> shared_reads_;
 };
 #endif
 
@@ -106,6 +149,7 @@ class ReaderWriterLock {
   }
 
   FairLock& threads() { return threads_; }
+  StreamOrder<Device>& streams() { return streams_; }
 
  private:
   FairLock threads_;
@@ -118,7 +162,8 @@ class LockedCall : public Call<Device> {
  public:
   /// Reads on the CPU use their own thread's scratch, as they would otherwise queue for the
   /// object's.
-  LockedCall(const char* name, Stream<Device>* stream, ReaderWriterLock<Device>& lock)
+  template <typename Lock>
+  LockedCall(const char* name, Stream<Device>* stream, Lock& lock)
       : Call<Device>(name, Device::kDevCPU && intent == Intent::kRead ? nullptr : stream) {
     lock.template Acquire<intent>(*this);
   }

@@ -1,5 +1,5 @@
 /// \file
-/// The team of team.h on the GPU: a grid whose blocks are all resident.
+/// The team of team.h on the GPU: blocks that are all resident.
 #pragma once
 
 #include "block.cuh"
@@ -7,24 +7,32 @@
 
 namespace mshadow::detail {
 
-class GpuTeam {
+struct WholeGrid {
+  __device__ static uint32_t count() { return gridDim.x; }
+  __device__ static uint32_t index() { return blockIdx.x; }
+  __device__ static void Sync() { SyncGrid(); }
+};
+
+template <typename Blocks>
+class TeamOf {
  public:
   /// Large blocks are few, which keeps the barrier cheap.
   static constexpr int kThreads = 512;
 
   /// `counts` has room for two words a block.
-  __device__ explicit GpuTeam(uint32_t* counts) : counts_(counts) {}
+  __device__ explicit TeamOf(uint32_t* counts, Blocks blocks = {})
+      : counts_(counts), blocks_(blocks) {}
 
   template <typename Body>
   __device__ void Once(const Body& body) const {
-    if (GlobalThread() == 0) body();
+    if (blocks_.index() == 0 && threadIdx.x == 0) body();
   }
 
   template <typename Body>
   __device__ void ForEach(int64_t n, const Body& body) const {
     const WarpSpan span = Interleaved(n);
     for (int64_t i = span.begin + Lane(); i < n; i += span.step) body(i);
-    SyncGrid();
+    blocks_.Sync();
   }
 
   template <int in_flight = 1, typename Test>
@@ -56,7 +64,7 @@ class GpuTeam {
         });
     __syncthreads();
     if (has_value && own[threadIdx.x] > 0) atomicAdd(counters + threadIdx.x, own[threadIdx.x]);
-    SyncGrid();
+    blocks_.Sync();
     const uint32_t count = has_value ? counters[threadIdx.x] : 0;
     const uint32_t below = BlockPrefixSum(count).before;
     if (below < m && m <= below + count) found = {threadIdx.x, below, count};
@@ -67,7 +75,7 @@ class GpuTeam {
   template <int in_flight = 1, typename Test, typename Body>
   __device__ int64_t Enumerate(int64_t n, const Test& test, const Body& body) {
     // A thread remembers its results in the bits of one word.
-    const int64_t sweep = int64_t{gridDim.x} * kThreads * 32;
+    const int64_t sweep = int64_t{blocks_.count()} * kThreads * 32;
     int64_t total = 0;
     for (int64_t first = 0; first < n; first += sweep) {
       const WarpSpan span = SpanOf(first, Min(sweep, n - first));
@@ -75,7 +83,7 @@ class GpuTeam {
       const PrefixSum in_block = BlockPrefixSum(__popc(results));
       const PrefixSum blocks = BlockPrefixSum(Exchange(in_block.total));
       __shared__ uint32_t lower_blocks;
-      if (threadIdx.x == blockIdx.x) lower_blocks = blocks.before;
+      if (threadIdx.x == blocks_.index()) lower_blocks = blocks.before;
       __syncthreads();
       int64_t before = total + lower_blocks + __shfl_sync(kWholeWarp, in_block.before, 0);
       for (int64_t i = span.begin + Lane(); i - Lane() < span.end; i += kWarpSize, results >>= 1) {
@@ -85,24 +93,47 @@ class GpuTeam {
       }
       total += blocks.total;
     }
-    SyncGrid();
+    blocks_.Sync();
     return total;
+  }
+
+  template <typename Size, typename Body>
+  __device__ uint32_t Scan(int64_t n, const Size& size, const Body& body) {
+    const int64_t share = RoundUp(CeilDiv(n, blocks_.count()), kThreads);
+    const int64_t begin = blocks_.index() * share, end = Min(n, begin + share);
+    __shared__ uint32_t lower_blocks;
+    uint32_t before = 0, total = 0;
+    if (blocks_.count() > 1) {
+      uint32_t own = 0;
+      for (int64_t i = begin + threadIdx.x; i < end; i += kThreads) own += size(i);
+      const PrefixSum blocks = BlockPrefixSum(Exchange(BlockPrefixSum(own).total));
+      if (threadIdx.x == blocks_.index()) lower_blocks = blocks.before;
+      __syncthreads();
+      before = lower_blocks, total = blocks.total;
+    }
+    for (int64_t i = begin + threadIdx.x; i - threadIdx.x < end; i += kThreads) {
+      const PrefixSum tile = BlockPrefixSum(i < end ? size(i) : 0);
+      if (i < end) body(i, before + tile.before);
+      before += tile.total;
+    }
+    blocks_.Sync();
+    return blocks_.count() > 1 ? total : before;
   }
 
   template <int in_flight = 1, typename Test, typename Put>
   __device__ int64_t Collect(int64_t n, const Test& test, const Put& put) {
     uint32_t* count = NextWords();
     Once([&] { *count = 0; });
-    SyncGrid();
+    blocks_.Sync();
     constexpr int64_t kTile = in_flight * kThreads;
-    for (int64_t first = blockIdx.x * kTile; first < n; first += gridDim.x * kTile) {
+    for (int64_t first = blocks_.index() * kTile; first < n; first += blocks_.count() * kTile) {
       const int64_t begin = first + Warp() * in_flight * kWarpSize;
       const uint32_t results =
           TestBits<in_flight>({begin, Min(n, begin + in_flight * kWarpSize)}, test);
       BlockAppend(count, results, in_flight,
                   [&](int round, uint32_t j) { put(begin + round * kWarpSize + Lane(), j); });
     }
-    SyncGrid();
+    blocks_.Sync();
     return AtomicLoad(count);
   }
 
@@ -112,20 +143,21 @@ class GpuTeam {
     uint32_t step = kWarpSize;
   };
 
-  /// This warp's share of `n` items, such that the grid works through them in order.
-  __device__ static WarpSpan Interleaved(int64_t n) {
-    return {(Warp() * gridDim.x + blockIdx.x) * kWarpSize, n, gridDim.x * kThreads};
+  /// This warp's share of `n` items, such that the team works through them in order.
+  __device__ WarpSpan Interleaved(int64_t n) const {
+    return {(Warp() * blocks_.count() + blocks_.index()) * kWarpSize, n,
+            blocks_.count() * kThreads};
   }
 
   /// This warp's stretch of `n` items from `first`.
-  __device__ static WarpSpan SpanOf(int64_t first, int64_t n) {
+  __device__ WarpSpan SpanOf(int64_t first, int64_t n) const {
     const uint32_t block_rounds =
-        (static_cast<uint32_t>(CeilDiv(n, kWarpSize)) + gridDim.x - 1) / gridDim.x;
+        (static_cast<uint32_t>(CeilDiv(n, kWarpSize)) + blocks_.count() - 1) / blocks_.count();
     const auto rounds = static_cast<uint32_t>(CeilDiv(block_rounds, kThreads / kWarpSize));
     const auto start_of = [&](uint32_t warp) {
       return first +
-             Min<int64_t>(
-                 n, (blockIdx.x * block_rounds + Min(block_rounds, warp * rounds)) * kWarpSize);
+             Min<int64_t>(n, (blocks_.index() * block_rounds + Min(block_rounds, warp * rounds)) *
+                                 kWarpSize);
     };
     return {start_of(Warp()), start_of(Warp() + 1)};
   }
@@ -159,20 +191,23 @@ class GpuTeam {
   /// The halves alternate, because a slow block may still be reading the last words.
   __device__ uint32_t* NextWords() {
     odd_ = !odd_;
-    return counts_ + (odd_ ? gridDim.x : 0);
+    return counts_ + (odd_ ? blocks_.count() : 0);
   }
 
   /// Takes a word from each block, and gives thread t that of block t, or 0.
   __device__ uint32_t Exchange(uint32_t word) {
     uint32_t* words = NextWords();
-    if (threadIdx.x == 0) words[blockIdx.x] = word;
-    SyncGrid();
-    return threadIdx.x < gridDim.x ? words[threadIdx.x] : 0;
+    if (threadIdx.x == 0) words[blocks_.index()] = word;
+    blocks_.Sync();
+    return threadIdx.x < blocks_.count() ? words[threadIdx.x] : 0;
   }
 
   uint32_t* counts_;
+  Blocks blocks_;
   bool odd_ = false;
 };
+
+using GpuTeam = TeamOf<WholeGrid>;
 
 template <typename Program>
 __global__ void __launch_bounds__(GpuTeam::kThreads, 2)

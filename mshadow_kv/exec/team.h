@@ -111,6 +111,18 @@ class CpuTeam {
     return total;
   }
 
+  /// Runs `body(i, before)` for each i, where `before` is the sum of `size` over the lower i, and
+  /// returns the total. Sums are modulo 2^32, and `size(i)` may run twice.
+  template <typename Size, typename Body>
+  MSHADOW_XINLINE uint32_t Scan([[maybe_unused]] int64_t n, [[maybe_unused]] const Size& size,
+                                [[maybe_unused]] const Body& body) const {
+    uint32_t total = 0;
+#ifndef __CUDA_ARCH__
+    for (int64_t i = 0; i < n; ++i) body(i, std::exchange(total, total + size(i)));
+#endif
+    return total;
+  }
+
   /// Runs `test(i)` as Count() does, and `put(i, j)` for each i that passes, with distinct j from 0
   /// in any order. Returns how many passed. On a long list it is twice as fast as Enumerate().
   template <int in_flight = 1, typename Test, typename Put>

@@ -32,8 +32,19 @@ class BatchSet {
   /// The same memory as a set to which just `count` positions are added.
   MSHADOW_XINLINE BatchSet For(int64_t count) const {
     BatchSet part = *this;
-    part.size_ = SlotsFor(count);
+    part.size_ = Min<uint64_t>(size_, SlotsFor(count));
     return part;
+  }
+
+  /// A set of its own for the `count` positions from `first`, which it numbers from 0.
+  MSHADOW_XINLINE BatchSet Slice(int64_t first, int64_t count, bool counting) const {
+    BatchSet slice = *this;
+    slice.keys_ += first;
+    slice.members_ += first;
+    slice.slots_ += first * kFewestSlots;
+    slice.size_ = count * kFewestSlots;
+    slice.counting_ = counting;
+    return slice;
   }
 
   /// Must run for each `share` below `shares`.
@@ -73,11 +84,13 @@ class BatchSet {
 
  private:
   static constexpr uint32_t kFree = 0xffffffffU;
+  /// For each key. Fewer make the probes long.
+  static constexpr int64_t kFewestSlots = 3;
 
   /// A small batch takes as long as its longest probe, so it gets more room; a large one should
   /// stay in the L2 cache.
   MSHADOW_XINLINE static int64_t SlotsFor(int64_t count) {
-    return Max(3 * count, Min<int64_t>(16 * count, 1 << 20));
+    return Max(kFewestSlots * count, Min<int64_t>(16 * count, 1 << 20));
   }
 
   const Key* keys_;

@@ -134,6 +134,12 @@ MSHADOW_XINLINE Packet<Key, n> Decode(const Input& /*input*/, const Packet<Key, 
   return keys;
 }
 
+/// How many of a job's `passes` its keys need. An input that knows on the device overloads it.
+template <typename Input>
+MSHADOW_XINLINE int PassesFor(const Input& /*input*/, int passes) {
+  return passes;
+}
+
 template <typename Input>
 MSHADOW_XINLINE auto KeyAt(const Input& input, int64_t i) {
   return Decode(input, Splat<1>(input.key(i)), 1)[0];

@@ -23,10 +23,11 @@ __global__ void __launch_bounds__(Method::Block::kThreads, Method::kBlocksEach)
                 const __grid_constant__ Packet<Pairs<Key, Value>, 2> targets, int passes,
                 Method method) {
   if (job.Skipped() || method.empty()) return;
-  uint32_t bytes = (1U << passes) - 1;
-  int pass = 0;
+  // The first targets are the ones passed over, so that the last pass still writes the output.
+  int pass = passes - PassesFor(job.input, passes);
+  uint32_t bytes = (1U << (passes - pass)) - 1;
   if constexpr (!SortJob<Key, Value, Input>::kInPlace) {
-    method.Pass(job.input, Global(targets[0]), {job.order, pass++});
+    method.Pass(job.input, Global(targets[pass++ % 2]), {job.order, 0});
     --bytes;
   } else if (job.needed != nullptr) {
     bytes &= *job.needed;

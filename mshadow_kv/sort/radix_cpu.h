@@ -96,9 +96,10 @@ void SortOnHost(const SortJob<Key, Value, Input>& job, const Pairs<Key, Value>& 
 }
 
 template <typename Key, typename Value, typename Input>
-void Sort(Call<cpu>& call, const SortJob<Key, Value, Input>& job) {
+void Sort(Call<cpu>& call, SortJob<Key, Value, Input> job) {
   RequireBatch(call, job.n);
   if (job.Skipped()) return;
+  job.bits = PassesFor(job.input, job.Passes()) * kRadixBits;
   const ScratchScope::Frame frame(call);
   SortOnHost(job, job.Spare(call), ThreadsFor(job.n));
 }

@@ -34,6 +34,7 @@ struct Counters {
   static constexpr int kStripes = 16;
   struct alignas(kAlignment) Stripe {
     uint64_t count;
+    uint64_t padding;  ///< Keys among `lookups` that were left out of their batch.
   };
 
   uint64_t lookups, evicted, refused;
@@ -42,14 +43,17 @@ struct Counters {
   /// Notes lookup `i` of `n`.
   MSHADOW_XINLINE void Note(int64_t i, int64_t n, bool hit) {
     if (i == 0) AtomicAdd(&lookups, n);
-    if (!hit) Tally(&misses[i / 1024 % kStripes].count);
+    if (!hit) Tally(&StripeOf(i).count);
   }
+
+  MSHADOW_XINLINE Stripe& StripeOf(int64_t i) { return misses[i / 1024 % kStripes]; }
 };
 
 template <typename Key>
 struct DirectoryHeader {
   Occupancy<Key> occupancy;
   uint64_t score_offset;  ///< Added to a step, it outranks every score that LRU was ever given.
+  uint64_t version;       ///< While it stays the same, so does every key's row number.
   WideRank cutoff;        ///< Every row that ranks no higher is among the candidates.
   typename ChangeLog<Key>::Header changes;
   Counters counters;
@@ -143,6 +147,7 @@ struct Directory {
   MSHADOW_XINLINE void Commit(Team& team, const Occupancy<Key>& occupancy) const {
     team.Once([&] {
       header->occupancy = occupancy;
+      AtomicAdd(&header->version, 1);  // Unlike an increment, it waits for no load.
       report.Publish(occupancy.size());
     });
   }

@@ -30,6 +30,9 @@ struct CopyColumn {
   MSHADOW_XINLINE void operator()(int64_t row) const { to[row] = from[row]; }
 };
 
+/// Whether growth waits for the stream itself, or its caller has just done so for several tables.
+enum class Waits { kAsNeeded, kNoMore };
+
 /// It starts with no capacity, and nearly no memory.
 template <typename Device, typename Key>
 class DirectoryStorage {
@@ -61,6 +64,7 @@ class DirectoryStorage {
   }
 
   DirectoryHeader<Key>* header() const { return view_.header; }
+  const ChangeLog<Key>& changes() const { return view_.changes; }
   int64_t capacity() const { return capacity_; }
   int64_t limit() const { return limit_; }
   size_t bytes() const {
@@ -82,12 +86,15 @@ class DirectoryStorage {
   int64_t Size(const Call<Device>& call) const {
     call.Require(!call.Capturing(), "cannot wait while its stream is being captured");
     call.stream()->Wait();
-    return view_.report.LastSize();
+    return LastSize();
   }
+  /// After the last call that has finished.
+  int64_t LastSize() const { return view_.report.LastSize(); }
 
-  /// Rebuilds the index alone: columns stay where they are. It waits, and a failure loses nothing.
-  void Grow(const Call<Device>& call, int64_t capacity) {
-    RequireGrowable(call);
+  /// Rebuilds the index alone: columns stay where they are. A failure loses nothing.
+  void Grow(const Call<Device>& call, int64_t capacity, Waits waits = Waits::kAsNeeded) {
+    if (waits == Waits::kAsNeeded) RequireGrowable(call);
+    retired_.reserve(retired_.size() + 1);
     pages_.Back(call, PagesFor(capacity) * page_bytes_);
     if (scores_) scores_->Back(call, capacity * sizeof(uint64_t));
     const uint32_t bucket_count = Index<Key>::BucketsFor(capacity);
@@ -96,11 +103,15 @@ class DirectoryStorage {
     call.Zero(index.buckets, buckets.bytes());
     ForEach(call, index_.bucket_count, Rehash<Key>{index_, index});
     ForEach(call, 1, SetIndex<Key>{&header()->occupancy, index, static_cast<int32_t>(capacity)});
-    std::swap(buckets_, buckets);
+    retired_.push_back(std::exchange(buckets_, std::move(buckets)));
     index_ = index;
     capacity_ = capacity;
-    call.stream()->Wait();  // Before the old buckets go.
+    if (waits == Waits::kNoMore) return;
+    call.stream()->Wait();
+    FreeRetired();
   }
+
+  void FreeRetired() { retired_.clear(); }
 
   /// Waits for the stream, whose earlier calls may have something to report.
   static void RequireGrowable(const Call<Device>& call) {
@@ -141,6 +152,7 @@ class DirectoryStorage {
   int64_t limit_;
   Allocator* allocator_;
   Block header_, buckets_, report_word_;
+  std::vector<Block> retired_;  ///< Old buckets, which a kernel may still be reading.
   uint32_t page_bytes_;
   Slabs<Device> pages_;
   std::optional<Slabs<Device>> scores_;

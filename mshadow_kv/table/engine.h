@@ -89,7 +89,7 @@ class TableEngine : public TableStore<Device, Key, DType> {
     if (insert.admission.active() && insert.n > 0)
       update = PrepareWaiting(call, insert.keys, insert.admission.sightings, nullptr, insert.n);
     const bool may_overflow =
-        insert.n > 0 && insert.adds && !step.has_room && this->MakeRoom(call, insert);
+        insert.n > 0 && insert.adds && !step.has_room && MakeRoomFor(call, insert);
     const Misses<Key>* looked_up = nullptr;
     if (may_overflow && options().eviction != kv::Eviction::kNone) {
       const auto evict = Evict<Key>::InScratch(call, insert, step.evicted);
@@ -100,13 +100,21 @@ class TableEngine : public TableStore<Device, Key, DType> {
       call.Zero(step.evicted.count, sizeof(int64_t));
     }
     if (insert.n == 0) return;
-    using Program = InsertKeys<Key, DType>;
-    const Divider threads_a_row(CeilDiv(Max(options().dim, options().state_dim), Program::kShare));
-    RunTeam(call, insert.n,
-            Program{insert, looked_up, values(), step.writes_state ? Matrix<float>{} : state(),
-                    threads_a_row, options().initializer, options().seed});
+    RunTeam(call, insert.n, ProgramFor(insert, looked_up, step.writes_state));
     directory().Submitted(insert.directory);
     if (update) Run(call, *update);
+  }
+
+  InsertKeys<Key, DType> ProgramFor(const BatchInsert<Key>& insert, const Misses<Key>* looked_up,
+                                    bool writes_state) const {
+    const int64_t widest = Max(options().dim, options().state_dim);
+    return {insert,
+            looked_up,
+            values(),
+            writes_state ? Matrix<float>{} : state(),
+            /*threads_a_row=*/Divider(CeilDiv(widest, InsertKeys<Key, DType>::kShare)),
+            options().initializer,
+            options().seed};
   }
 
   /// Checks `entries`, whose rows and state must not be the table's own.
@@ -135,14 +143,15 @@ class TableEngine : public TableStore<Device, Key, DType> {
       ScatterRows(call, state(), new_state, step.insert.rows, step.insert.batch);
   }
 
-  /// `steps` is null for a batch's sightings, and else makes these the entries of a saved list.
+  /// `steps` is null for a batch's sightings, and else makes these the entries of a saved list. A
+  /// table that has no list gives a program with none, which must not run.
   UpdateWaitingList<Key> PrepareWaiting(Call<Device>& call, const Key* keys, const uint32_t* counts,
                                         const uint32_t* steps, int64_t n) {
-    return {waiting()->view(n),
+    return {waiting() != nullptr ? waiting()->view(n) : Directory<Key>{},
             &directory().header()->occupancy,
             /*threshold=*/static_cast<uint32_t>(options().admit_after),
             /*keep=*/options().waiting_keys,
-            waiting()->limit(),
+            WaitingLimit(options().waiting_keys),
             keys,
             counts,
             n,
@@ -251,6 +260,22 @@ class TableEngine : public TableStore<Device, Key, DType> {
  private:
   /// At 64 floats a row, this many keep the bus busy for some tens of milliseconds.
   static constexpr int64_t kMostSwaps = 1 << 20;
+
+  /// Returns whether the keys of `insert` might not fit even so.
+  bool MakeRoomFor(Call<Device>& call, BatchInsert<Key>& insert) {
+    if (call.Capturing()) return this->ExpectReplays(), true;
+    std::optional<NewKeys> counted;
+    const auto count_new = [&] {
+      if (!counted) {
+        auto* result = call.template Scratch<NewKeys>(1);
+        RunTeam(call, insert.n, CountNewKeys<Key>{insert, result});
+        counted = Await(call, result);
+        insert.has_rows = true;
+      }
+      return *counted;
+    };
+    return this->MakeRoom(call, insert.n, insert.admission.active(), count_new, Waits::kAsNeeded);
+  }
 
   bool ReadsHost(const Call<Device>& call) const { return this->Reach(call) > this->boundary(); }
 

@@ -40,6 +40,13 @@ struct Evict {
     return victims + victims / 8 + root / 8 + 64 * rows / SampleSize(rows);
   }
 
+  /// Where the device alone knows a batch's length, InScratch() would take no more than this for
+  /// each key, and FixedCandidates(): a root of `a * b` is at most `(14 * a + b / 14) / 2`.
+  static constexpr int64_t kCandidatesPerKey = 4;
+  static int64_t FixedCandidates(int64_t rows) {
+    return Min(2 * Aim(0, rows) + rows / 100 + 1, rows) + SampleSize(rows);
+  }
+
   template <typename Device>
   static Evict InScratch(Call<Device>& call, const BatchInsert<Key>& insert,
                          const Listing<Key>& evicted) {

@@ -17,6 +17,8 @@ template <typename Device, typename Key, typename DType, typename Keys>
 class LookupNode;
 template <typename Device, typename Key, typename DType>
 class TableTransfer;
+template <typename Device, typename Key, typename DType>
+class GroupLayout;
 }  // namespace mshadow::detail
 
 namespace mshadow::kv {
@@ -354,6 +356,7 @@ class HashTable {
   template <typename, typename, typename, typename>
   friend class detail::LookupNode;
   friend class detail::TableTransfer<Device, Key, DType>;
+  friend class detail::GroupLayout<Device, Key, DType>;
 
   HashTable(const detail::Call<Device>& call, const TableOptions& options, Stream<Device>* stream)
       : lock_(call, stream), engine_(std::make_unique<Engine>(call, options)) {}

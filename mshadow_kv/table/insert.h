@@ -14,6 +14,9 @@ namespace mshadow::detail {
 /// The calls that refresh scores.
 enum class Operation { kInsert, kInsertEntries, kAssign, kAccumulate, kFindOrInsert };
 
+/// Given as a key's row beforehand, it leaves the key out of its batch.
+inline constexpr int32_t kPaddingRow = -2;
+
 /// What a batch needs, once its keys have been looked up.
 template <typename Key>
 struct Misses {
@@ -56,12 +59,24 @@ struct BatchInsert {
   bool scores_steps = false;               ///< As LRU does, once it has scores of its own.
   const int64_t* count = nullptr;          ///< If given, only as many of the keys are there.
   const uint64_t* given_scores = nullptr;  ///< May be null.
-  bool has_rows = false;    ///< Whether CountNewKeys has left those of the present keys in `rows`.
-  int32_t* rows = nullptr;  ///< Set to the row of each position.
-  bool* held = nullptr;     ///< May be null; then a refusal is a fault.
+  bool has_rows = false;       ///< Whether `rows` has those of the present keys already.
+  int32_t* rows = nullptr;     ///< Set to the row of each position.
+  bool* held = nullptr;        ///< May be null; then a refusal is a fault.
   int32_t* victims = nullptr;  ///< Scratch: the rows that eviction has freed.
   Admission<Key> admission{};
   Directory<Key> directory{};
+
+  /// The same for `length` positions from `first` of `whole`, whose keys and scratch it takes.
+  MSHADOW_XINLINE void TakeSlice(const BatchInsert& whole, int64_t first, int64_t length) {
+    keys = whole.keys + first;
+    n = length;
+    batch = whole.batch.Slice(first, length, admission.active());
+    new_positions = whole.new_positions + first;
+    has_rows = whole.has_rows;
+    rows = whole.rows + first;
+    victims = whole.victims + first;
+    if (admission.active()) admission.sightings = whole.admission.sightings + first;
+  }
 
   /// Cuts `n` to the keys that are there. The other positions have no row.
   template <typename Team>
@@ -115,8 +130,9 @@ struct BatchInsert {
       if (admission.active()) admission.sightings[i] = 0;
       const int32_t row = Find(occupancy.index, i);
       if (initializes) directory.header->counters.Note(i, n, row != kNoRow);
+      if (row == kPaddingRow) Tally(&directory.header->counters.StripeOf(i).padding);
       // Looking first spares a hot key most stores.
-      if (row != kNoRow && Peek(&directory.last_steps[row]) != occupancy.step)
+      if (row >= 0 && Peek(&directory.last_steps[row]) != occupancy.step)
         AtomicStore(&directory.last_steps[row], occupancy.step);
       return row == kNoRow;
     });
@@ -168,8 +184,8 @@ struct BatchInsert {
       const uint32_t lowered = team.Union(n, [&](int64_t i) {
         if (has_duplicates && Absent(i) && batch.Leader(i) != i) rows[i] = rows[batch.Leader(i)];
         if (held != nullptr) held[i] = !Absent(i);
-        if (!Absent(i) && directory.changes.active()) directory.changes.Mark(rows[i]);
-        return !Absent(i) && Score(i, rows[i], occupancy.step);
+        if (rows[i] >= 0 && directory.changes.active()) directory.changes.Mark(rows[i]);
+        return rows[i] >= 0 && Score(i, rows[i], occupancy.step);
       });
       // A lowered score may bring a row below the cutoff.
       if (lowered != 0) occupancy.candidates = 0;

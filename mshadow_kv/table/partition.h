@@ -12,50 +12,109 @@
 namespace mshadow {
 namespace detail {
 
-/// Gives the first position of each key its shard, and every other position one more than any.
+/// The stretch of a batch that is for one table, and the set in which its duplicates meet.
 template <typename Key>
+struct TableSlice {
+  BatchSet<Key> set;
+  int64_t first, count;
+  uint32_t table;
+  bool left_out;  ///< Of the position that was asked for.
+};
+
+struct OneTable {
+  int64_t n;
+
+  template <typename Key>
+  MSHADOW_XINLINE TableSlice<Key> operator()(const BatchSet<Key>& set, int64_t /*i*/) const {
+    return {set, 0, n, 0, /*left_out=*/false};
+  }
+};
+
+/// Gives the first position of each key its *segment*, which is its table and shard, and every
+/// other position one more than any.
+template <typename Key, typename Tables>
 struct MarkOwners {
   const Key* keys;
   int64_t n;
   int shards;
+  uint32_t segments;
+  Tables tables;
   BatchSet<Key> set;
   uint32_t* owners;
 
   template <typename Team>
   MSHADOW_XINLINE void operator()(Team& team) const {
-    team.ForEach(n, [&](int64_t i) { set.Clear(i, n), set.Enlist(i); });
-    team.ForEach(n, [&](int64_t i) { set.Add(i); });
-    team.ForEach(
-        n, [&](int64_t i) { owners[i] = set.IsFirst(i) ? kv::ShardOf(keys[i], shards) : shards; });
+    team.ForEach(n, [&](int64_t i) {
+      const TableSlice<Key> own = tables(set, i);
+      own.set.Clear(i - own.first, own.count);
+      if (!own.left_out) own.set.Enlist(i - own.first);
+    });
+    team.ForEach(n, [&](int64_t i) {
+      if (const TableSlice<Key> own = tables(set, i); !own.left_out) own.set.Add(i - own.first);
+    });
+    team.ForEach(n, [&](int64_t i) {
+      const TableSlice<Key> own = tables(set, i);
+      const bool first = !own.left_out && own.set.IsFirst(i - own.first);
+      owners[i] = first ? own.table * shards + kv::ShardOf(keys[i], shards) : segments;
+    });
   }
 };
 
-/// Writes the results, once the positions are sorted by those marks.
+/// The results of kv::Partition(). `occurrences` may be null.
 template <typename Key>
-struct ListByOwner : MarkOwners<Key> {
-  Pairs<uint32_t, uint32_t> sorted;
-  Key* distinct;
+struct DistinctKeys {
+  Key* keys;
   int32_t *places, *occurrences;
   int64_t* sizes;
+};
+
+/// Writes them, once the positions are sorted by their marks.
+template <typename Key, typename Tables>
+struct ListByOwner : MarkOwners<Key, Tables> {
+  Pairs<uint32_t, uint32_t> sorted;
+  DistinctKeys<Key> out;
 
   template <typename Team>
   MSHADOW_XINLINE void operator()(Team& team) const {
-    const auto start = [&](int64_t shard) {
-      return FirstReached(0, this->n, [&](int64_t j) { return sorted.keys[j] >= shard; });
+    const auto start = [&](int64_t segment) {
+      return FirstReached(0, this->n, [&](int64_t j) { return sorted.keys[j] >= segment; });
     };
-    team.ForEach(Max<int64_t>(this->n, this->shards), [&](int64_t j) {
-      if (j < this->shards) sizes[j] = start(j + 1) - start(j);
-      if (j >= this->n || sorted.keys[j] == static_cast<uint32_t>(this->shards)) return;
+    team.ForEach(Max<int64_t>(this->n, this->segments), [&](int64_t j) {
+      if (j < this->segments) out.sizes[j] = start(j + 1) - start(j);
+      if (j >= this->n || sorted.keys[j] == this->segments) return;
       const uint32_t first = sorted.values[j];
-      distinct[j] = this->keys[first];
-      places[first] = static_cast<int32_t>(j);
-      if (occurrences != nullptr) occurrences[j] = this->set.Group(first).count;
+      const TableSlice<Key> own = this->tables(this->set, first);
+      out.keys[j] = this->keys[first];
+      out.places[first] = static_cast<int32_t>(j);
+      if (out.occurrences != nullptr) out.occurrences[j] = own.set.Group(first - own.first).count;
     });
     team.ForEach(this->n, [&](int64_t i) {
-      if (!this->set.IsFirst(i)) places[i] = places[this->set.Group(i).first];
+      const TableSlice<Key> own = this->tables(this->set, i);
+      if (own.left_out || own.set.IsFirst(i - own.first)) return;
+      out.places[i] = out.places[own.first + own.set.Group(i - own.first).first];
     });
   }
 };
+
+/// kv::Partition() of the keys of `table_count` tables. `tables(set, i)` is the slice of position
+/// i.
+template <typename Device, typename Key, typename Tables>
+void ListDistinct(Call<Device>& call, const Key* keys, int64_t n, int shards, int64_t table_count,
+                  const Tables& tables, const DistinctKeys<Key>& out) {
+  const auto segments = static_cast<uint32_t>(table_count * shards);
+  const MarkOwners<Key, Tables> marks{keys,
+                                      n,
+                                      shards,
+                                      segments,
+                                      tables,
+                                      BatchSet<Key>(call, keys, n, out.occurrences != nullptr),
+                                      call.template Scratch<uint32_t>(n)};
+  const auto sorted = Pairs<uint32_t, uint32_t>::InScratch(call, n);
+  RunTeam(call, n, marks);
+  Sort(call, SortJob<uint32_t, uint32_t, Numbered<uint32_t, uint32_t>>{
+                 {marks.owners}, sorted, n, KeyOrder<uint32_t>(), BitWidth(segments)});
+  RunTeam(call, Max<int64_t>(n, segments), ListByOwner<Key, Tables>{marks, sorted, out});
+}
 
 }  // namespace detail
 
@@ -74,7 +133,6 @@ void Partition(const Tensor<Device, 1, Key>& keys, Tensor<Device, 1, Key> distin
                Tensor<Device, 1, int32_t> places, Tensor<Device, 1, int64_t> sizes,
                Tensor<Device, 1, int32_t> occurrences = {}) {
   static_assert(detail::kIsKey<Key>, "keys must be integers of 32 or 64 bits");
-  using Owners = detail::Numbered<uint32_t, uint32_t>;
   detail::Call<Device> call("kv::Partition", keys.stream_);
   const int64_t n = keys.size(0);
   detail::RequireWithin(call, "the number of keys", n, 0, detail::kMaxRows);
@@ -85,19 +143,9 @@ void Partition(const Tensor<Device, 1, Key>& keys, Tensor<Device, 1, Key> distin
   detail::RequireItemEach(call, "places", keys, places);
   const bool counting = occurrences.size(0) > 0;
   if (counting) detail::RequireItemEach(call, "occurrences", keys, occurrences);
-
-  const auto shards = static_cast<int>(sizes.size(0));
-  const detail::MarkOwners<Key> marks{keys.dptr_, n, shards,
-                                      detail::BatchSet<Key>(call, keys.dptr_, n, counting),
-                                      call.template Scratch<uint32_t>(n)};
-  const auto sorted = detail::Pairs<uint32_t, uint32_t>::InScratch(call, n);
-  RunTeam(call, n, marks);
-  Sort(call,
-       detail::SortJob<uint32_t, uint32_t, Owners>{
-           {marks.owners}, sorted, n, detail::KeyOrder<uint32_t>(), detail::BitWidth(shards)});
-  RunTeam(call, detail::Max<int64_t>(n, shards),
-          detail::ListByOwner<Key>{marks, sorted, distinct.dptr_, places.dptr_,
-                                   counting ? occurrences.dptr_ : nullptr, sizes.dptr_});
+  detail::ListDistinct(
+      call, keys.dptr_, n, static_cast<int>(sizes.size(0)), 1, detail::OneTable{n},
+      {distinct.dptr_, places.dptr_, counting ? occurrences.dptr_ : nullptr, sizes.dptr_});
 }
 
 }  // namespace kv

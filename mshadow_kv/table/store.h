@@ -54,7 +54,9 @@ class TableStore {
     const DirectoryHeader<Key> now = Await(call, directory_.header());
     kv::TableStats stats{now.occupancy.size(), capacity()};
     stats.step = now.occupancy.step;
-    stats.lookups = stats.hits = now.counters.lookups;
+    stats.lookups = now.counters.lookups;
+    for (const auto& stripe : now.counters.misses) stats.lookups -= stripe.padding;
+    stats.hits = stats.lookups;
     for (const auto& stripe : now.counters.misses) stats.hits -= stripe.count;
     stats.evicted = now.counters.evicted;
     stats.refused = now.counters.refused;
@@ -65,20 +67,21 @@ class TableStore {
   }
 
   /// Makes the capacity at least `keys`. A failure leaves the table as it was.
-  void Grow(const Call<Device>& call, int64_t keys) {
+  void Grow(const Call<Device>& call, int64_t keys, Waits waits = Waits::kAsNeeded) {
     if (keys <= capacity()) return;
     keys = Min(limit(), Max<int64_t>(keys, 2));  // One row would pass for aligned at any width.
-    Storage::RequireGrowable(call);
+    if (waits == Waits::kAsNeeded) Storage::RequireGrowable(call);
     values_.Back(call, keys);
     state_.Back(call, keys);
-    if (keys == limit()) GrowWaiting(call, kMaxRows);  // From here on, no call may have to wait.
-    directory_.Grow(call, keys);
+    // From here on, no call may have to wait.
+    if (keys == limit()) GrowWaiting(call, kMaxRows, waits);
+    directory_.Grow(call, keys, waits);
   }
 
   /// Likewise for the waiting list, up to its limit.
-  void GrowWaiting(const Call<Device>& call, int64_t keys) {
+  void GrowWaiting(const Call<Device>& call, int64_t keys, Waits waits = Waits::kAsNeeded) {
     if (waiting_ && Min(keys, waiting_->limit()) > waiting_->capacity())
-      waiting_->Grow(call, Min(keys, waiting_->limit()));
+      waiting_->Grow(call, Min(keys, waiting_->limit()), waits);
   }
 
   /// Lets a table that scores by recency hold scores from elsewhere, without their passing for its
@@ -92,28 +95,36 @@ class TableStore {
     directory_.AddScores(call);
   }
 
-  /// Grows, if the keys of `insert` might not fit, and returns whether they still might not. It
-  /// waits only when the bound on a size says so.
-  bool MakeRoom(Call<Device>& call, BatchInsert<Key>& insert) {
-    if (call.Capturing()) return replayable_ = true;
-    std::optional<NewKeys> counted;
-    const auto new_keys = [&] {
-      if (!counted) {
-        auto* result = call.template Scratch<NewKeys>(1);
-        RunTeam(call, insert.n, CountNewKeys<Key>{insert, result});
-        counted = Await(call, result);
-        insert.has_rows = true;
-      }
-      return *counted;
+  /// Whether MakeRoom() would wait, for a batch of `n` keys that are to be admitted as usual.
+  bool MustWait(int64_t n) const {
+    const auto must = [&](const Storage& storage) {
+      return !SurelyFits(storage, n) && storage.capacity() < storage.limit();
     };
-    if (insert.admission.active()) {
-      GrowWaiting(call,
-                  Plan(call, *waiting(), insert.n, 0, [&] { return new_keys().waiting; }).ample);
+    return n > 0 && (must(directory_) || (waiting_ && must(*waiting_)));
+  }
+
+  /// Grows, if `n` more keys might not fit, and returns whether they still might not. It waits only
+  /// when the bound on a size says so, and only then may ask `count_new()` for their NewKeys.
+  template <typename CountNew>
+  bool MakeRoom(const Call<Device>& call, int64_t n, bool admits, const CountNew& count_new,
+                Waits waits) {
+    if (admits) {
+      const Room room = Plan(call, *waiting(), n, 0, waits, [&] { return count_new().waiting; });
+      GrowWaiting(call, room.ample, waits);
     }
     const Room room =
-        Plan(call, directory_, insert.n, RowBytes(), [&] { return new_keys().admitted; });
-    Grow(call, Min(limit(), Max(room.needed, Min(room.ample, values_.most_rows()))));
+        Plan(call, directory_, n, RowBytes(), waits, [&] { return count_new().admitted; });
+    Grow(call, Min(limit(), Max(room.needed, Min(room.ample, values_.most_rows()))), waits);
     return room.needed > limit();
+  }
+
+  /// In place of MakeRoom() for a call that is captured, whose replays add keys uncounted.
+  void ExpectReplays() { replayable_ = true; }
+
+  /// Frees what growth has replaced. The caller has waited for the stream.
+  void FreeRetired() {
+    directory_.FreeRetired();
+    if (waiting_) waiting_->FreeRetired();
   }
 
  private:
@@ -122,19 +133,23 @@ class TableStore {
     int64_t needed = 0, ample = 0;
   };
 
+  bool SurelyFits(const Storage& storage, int64_t n) const {
+    return !replayable_ && storage.SizeBound() + n <= storage.capacity();
+  }
+
   /// What `storage` needs for a batch of `n` keys, of which `count_new()` are new to it. Room for a
   /// few more batches lets the host run ahead of the device, but must be in keeping with the keys.
   template <typename CountNew>
   Room Plan(const Call<Device>& call, const Storage& storage, int64_t n, int64_t row_bytes,
-            const CountNew& count_new) const {
+            Waits waits, const CountNew& count_new) const {
     constexpr int64_t kMostSlack = 1 << 21, kNegligibleBytes = 1 << 20, kDirectoryBytes = 40;
     const auto affordable = [&](int64_t keys) {
       return Max(2 * keys, kNegligibleBytes / (row_bytes + kDirectoryBytes));
     };
     const int64_t capacity = storage.capacity();
-    if (!replayable_ && storage.SizeBound() + n <= capacity) return {};
+    if (SurelyFits(storage, n)) return {};
     if (capacity == storage.limit()) return {capacity + 1, capacity};
-    const int64_t size = storage.Size(call);
+    const int64_t size = waits == Waits::kAsNeeded ? storage.Size(call) : storage.LastSize();
     if (size + n <= capacity) return {};
     const bool is_long = n > affordable(size);
     const int64_t known = size + (is_long ? count_new() : 0);

@@ -16,7 +16,7 @@ __global__ void ReadAll(float4* data) {
 }  // namespace
 
 double Time(const std::function<void()>& work, const std::function<void()>& prepare,
-            Summary summary) {
+            Summary summary, bool empties_cache) {
   static const auto* const flush = new auto(Noisy<float>(Shape1(kFlushFloats)));
   // For a while after gigabytes are freed, the same kernels run up to a sixth slower.
   std::this_thread::sleep_for(std::chrono::milliseconds(60));
@@ -25,7 +25,8 @@ double Time(const std::function<void()>& work, const std::function<void()>& prep
   cudaEventCreate(&stop);
   const auto samples = Repeat([&] {
     prepare();
-    ReadAll<<<kFlushFloats / 4 / 512, 512>>>(reinterpret_cast<float4*>(flush->dptr_));
+    if (empties_cache)
+      ReadAll<<<kFlushFloats / 4 / 512, 512>>>(reinterpret_cast<float4*>(flush->dptr_));
     cudaEventRecord(start);
     work();
     cudaEventRecord(stop);

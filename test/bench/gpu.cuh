@@ -40,6 +40,6 @@ std::vector<T> Download(const Tensor<gpu, dim, T>& tensor) {
 /// 512 MiB are read, which empties the L2 cache and hides the host's cost of launching.
 double Time(
     const std::function<void()>& work, const std::function<void()>& prepare = [] {},
-    Summary summary = Median);
+    Summary summary = Median, bool empties_cache = true);
 
 }  // namespace bench

@@ -17,7 +17,13 @@ from report import PEERS
 DOC = Path(__file__).parents[2] / "doc"
 QUOTED = json.loads(Path(__file__).with_name("quoted_peers.json").read_text())
 TABLE = re.compile(r"(<!-- rows: (\S+)(?: chart: (\w+))? -->\n)(?:\|.*\n)*")
-HEADINGS = {"ours": "Ours", "must": "Must", "goal": "Goal", "all_cores": "Ours, all cores"}
+HEADINGS = {
+    "ours": "Ours",
+    "must": "Must",
+    "goal": "Goal",
+    "all_cores": "Ours, all cores",
+    "none_new": "With none new",
+}
 AHEAD, BEHIND, INK = "#2a6fbb", "#d9822b", "#333333"
 
 Rows = dict[str, dict[str, float]]

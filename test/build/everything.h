@@ -16,6 +16,7 @@
 #include "mshadow_kv/reduction_map.h"
 #include "mshadow_kv/sort.h"
 #include "mshadow_kv/static_table.h"
+#include "mshadow_kv/table_group.h"
 #include "mshadow_kv/tensor.h"
 
 static_assert(CHECK(0) + LOG(0) + CUDA_CHECK(0) + min(0, 0) + max(0, 0) == 15,
