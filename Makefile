@@ -41,7 +41,7 @@ TESTS_cpu := $(TESTS) test/io/disk.cc $(filter-out %/main.cc,$(TRAINER))
 TESTS_asan := $(TESTS_cpu)
 TESTS_tsan := $(filter test/table/% test/aggregate/% test/io/concurrency% test/io/disk%,$(TESTS_cpu)) \
   test/build/plain_openmp.cc
-TUTORIALS := basics operator expression tables manual
+TUTORIALS := basics operator expression tables clicks manual
 ARCHITECTURES ?= 75 120
 PROGRAMS := recommender convnet $(TUTORIALS)
 
@@ -68,6 +68,7 @@ basics: ## Run the tutorial on tensors and expressions
 operator: ## Run the tutorial on defining an operator
 expression: ## Run the tutorial on defining an expression
 tables: ## Run the example of each table
+clicks: ## Train a click model on many features
 manual: ## Run the manual's other examples
 convnet: ## Train a small network on Fashion-MNIST: make convnet [ARGS='--help']
 # The threads of OpenBLAS and of OpenMP would spin against each other between short calls.
@@ -117,8 +118,9 @@ bench: announce ## Time ours beside the peers: make bench [ARGS=--benchmark_filt
 	@python3 test/bench/report.py $(BUILD)/bench.json
 	@$(if $(NVCC),$(if $(ARGS),,python3 test/bench/compile_time.py $(NVCC)))
 
-bench-torch: torch ## Time a training step from Python, on a GPU
+bench-torch: torch ## Time training steps from Python, on a GPU
 	PYTHONPATH=$(BUILD)/site $(PYTHON) test/bench/torch_step.py $(BUILD)/bench_torch.json
+	PYTHONPATH=$(BUILD)/site:$$PYTHONPATH $(PYTHON) test/bench/many_tables.py $(BUILD)/bench_tables.json
 
 bench-page: ## Rewrite the figures and charts of doc/benchmarks.md from the last `make bench`
 	$(PYTHON) test/bench/publish.py $(BUILD)/bench.json

@@ -23,4 +23,6 @@ fi
 if [ $# -gt 0 ]; then
   python3 -m venv "$1"
   "$1/bin/pip" install --quiet --disable-pip-version-check -r "$(dirname "$0")/dev-requirements.txt"
+  # For the tests alone. It asks for FBGEMM's GPU build, of 465 MB, and runs on the CPU one.
+  "$1/bin/pip" install --quiet --disable-pip-version-check --no-deps torchrec==1.6.1
 fi

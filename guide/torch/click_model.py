@@ -22,23 +22,27 @@ POPULATIONS = {"user": 1_000_000, "ad": 50_000, "site": 2_000}
 class ClickModel(nn.Module):
     def __init__(self, sharded: bool, device: torch.device) -> None:
         super().__init__()
-        one = kv.ShardedDynamicEmbedding if sharded else kv.DynamicEmbedding
-        many = kv.ShardedDynamicEmbeddingBag if sharded else kv.DynamicEmbeddingBag
         options: dict[str, Any] = {
-            "device": device,
             "initializer": kv.Initializer.normal(0, 0.01),
             "admit_after": 2,
             "max_size": 200_000,
             "eviction": "lfu",
         }
-        self.features = nn.ModuleDict({name: one(DIM, **options) for name in POPULATIONS})
-        self.features["history"] = many(DIM, mode="mean", **options)
-        width = DIM * len(self.features)
+        tables = [
+            kv.TableConfig("user", DIM, **options),
+            kv.TableConfig("ad", DIM, features=["ad", "history"], mode="mean", **options),
+            kv.TableConfig("site", DIM, **options),
+        ]
+        self.bags = (
+            kv.ShardedDynamicEmbeddingBagCollection(tables, device=device)
+            if sharded
+            else kv.DynamicEmbeddingBagCollection(tables, device=device)
+        )
+        width = sum(table.dim * len(table.features) for table in tables)
         self.dense = nn.Sequential(nn.Linear(width, 64), nn.ReLU(), nn.Linear(64, 1)).to(device)
 
     def forward(self, ids: dict[str, Tensor]) -> Tensor:
-        rows = torch.cat([feature(ids[name]) for name, feature in self.features.items()], dim=1)
-        logits: Tensor = self.dense(rows)
+        logits: Tensor = self.dense(self.bags(ids).values())
         return logits.squeeze(1)
 
 
@@ -103,6 +107,7 @@ def main() -> None:
     if rank == 0:
         print(f"log loss on new impressions {loss:.4f}; the mean click rate gives {baseline:.4f}")
     if sharded:
+        dist.barrier()
         dist.destroy_process_group()
 
 

@@ -28,3 +28,23 @@ print(len(table), table.find(ids)[0, 0].tolist())  # 3 [2.0, 2.0, 2.0, 2.0]
 with tempfile.TemporaryDirectory() as folder:
     table.save(f"{folder}/counts.safetensors")
     table.load(f"{folder}/counts.safetensors")
+
+tables = [
+    kv.TableConfig("user", 64, features=["user_id"], admit_after=2),
+    kv.TableConfig("item", 128, features=["item_id", "history"], mode="mean", lr_scale=0.5),
+]
+bags = kv.DynamicEmbeddingBagCollection(tables, device=device)
+fused = kv.optim.RowWiseAdagrad(bags, lr=0.05, in_backward=True)
+
+batch = kv.JaggedBatch(
+    keys=["history", "user_id", "item_id"],
+    values=torch.tensor([7, 2**62, -5, 1, 2, 7, 8]),
+    lengths=torch.tensor([3, 0, 1, 1, 1, 1]),  # two samples
+).to(device)
+out = bags(batch)
+print(out.keys(), out.length_per_key())  # ['user_id', 'item_id', 'history'] [64, 128, 128]
+print(list(out.values().shape), list(out["history"].shape))  # [2, 320] [2, 128]
+out.values().sum().backward()  # This updates the rows.
+
+known_ids, trained = torch.tensor([7, 8], device=device), torch.ones(2, 128, device=device)
+bags.tables["item"].insert(known_ids, trained)

@@ -30,9 +30,14 @@ class TeamOf {
 
   template <typename Body>
   __device__ void ForEach(int64_t n, const Body& body) const {
+    ForEachUnsynced(n, body);
+    blocks_.Sync();
+  }
+
+  template <typename Body>
+  __device__ void ForEachUnsynced(int64_t n, const Body& body) const {
     const WarpSpan span = Interleaved(n);
     for (int64_t i = span.begin + Lane(); i < n; i += span.step) body(i);
-    blocks_.Sync();
   }
 
   template <int in_flight = 1, typename Test>
@@ -74,8 +79,7 @@ class TeamOf {
 
   template <int in_flight = 1, typename Test, typename Body>
   __device__ int64_t Enumerate(int64_t n, const Test& test, const Body& body) {
-    // A thread remembers its results in the bits of one word.
-    const int64_t sweep = int64_t{blocks_.count()} * kThreads * 32;
+    const int64_t sweep = int64_t{blocks_.count()} * kThreads * kMostRounds;
     int64_t total = 0;
     for (int64_t first = 0; first < n; first += sweep) {
       const WarpSpan span = SpanOf(first, Min(sweep, n - first));
@@ -125,12 +129,16 @@ class TeamOf {
     uint32_t* count = NextWords();
     Once([&] { *count = 0; });
     blocks_.Sync();
-    constexpr int64_t kTile = in_flight * kThreads;
-    for (int64_t first = blocks_.index() * kTile; first < n; first += blocks_.count() * kTile) {
-      const int64_t begin = first + Warp() * in_flight * kWarpSize;
+    // A short list spreads over the team, as each thread makes its puts one after another.
+    const uint32_t threads = blocks_.count() * kThreads;
+    const auto most = static_cast<uint32_t>(Min<int64_t>(n, threads * kMostRounds));
+    const auto rounds = static_cast<int>((most + threads - 1) / threads);
+    const int64_t tile = rounds * kThreads;
+    for (int64_t first = blocks_.index() * tile; first < n; first += blocks_.count() * tile) {
+      const int64_t begin = first + Warp() * rounds * kWarpSize;
       const uint32_t results =
-          TestBits<in_flight>({begin, Min(n, begin + in_flight * kWarpSize)}, test);
-      BlockAppend(count, results, in_flight,
+          TestBits<in_flight>({begin, Min(n, begin + rounds * kWarpSize)}, test);
+      BlockAppend(count, results, rounds,
                   [&](int round, uint32_t j) { put(begin + round * kWarpSize + Lane(), j); });
     }
     blocks_.Sync();
@@ -138,6 +146,9 @@ class TeamOf {
   }
 
  private:
+  /// A thread remembers its results in the bits of one word.
+  static constexpr int kMostRounds = 32;
+
   struct WarpSpan {
     int64_t begin, end;
     uint32_t step = kWarpSize;
@@ -194,8 +205,10 @@ class TeamOf {
     return counts_ + (odd_ ? blocks_.count() : 0);
   }
 
-  /// Takes a word from each block, and gives thread t that of block t, or 0.
+  /// Takes a word from each block, and gives thread t that of block t, or 0. The block has just met
+  /// to find its word, so alone it needs no other barrier.
   __device__ uint32_t Exchange(uint32_t word) {
+    if (blocks_.count() == 1) return threadIdx.x == 0 ? word : 0;
     uint32_t* words = NextWords();
     if (threadIdx.x == 0) words[blocks_.index()] = word;
     blocks_.Sync();

@@ -47,6 +47,12 @@ class CpuTeam {
 #endif
   }
 
+  /// ForEach() that shares the barrier of the next loop, which must not depend on it.
+  template <typename Body>
+  MSHADOW_XINLINE void ForEachUnsynced(int64_t n, const Body& body) const {
+    ForEach(n, body);
+  }
+
   /// How many i pass `test(i)`. With `in_flight` above 1 the GPU overlaps that many tests a thread,
   /// and may repeat some; otherwise each runs once.
   template <int in_flight = 1, typename Test>

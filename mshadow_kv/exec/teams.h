@@ -58,14 +58,15 @@ struct SomeBlocks {
     __syncthreads();
     if (blocks == 1) return;
     if (threadIdx.x == 0) {
-      uint32_t before = 0, now = 0;
+      uint32_t before = 0;
       asm volatile("atom.release.gpu.add.u32 %0, [%1], %2;"
                    : "=r"(before)
                    : "l"(barrier), "r"(index() == 0 ? kTop - (blocks - 1) : 1)
                    : "memory");
-      do {
-        asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(now) : "l"(barrier) : "memory");
-      } while (((before ^ now) & kTop) == 0);
+      // Each acquire empties the L1 cache, which a block of another team is using.
+      while (((before ^ AtomicLoad(barrier)) & kTop) == 0) {
+      }
+      asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(before) : "l"(barrier) : "memory");
     }
     __syncthreads();
   }

@@ -91,7 +91,7 @@ struct PlaceFeatures {
     const bool valid = team.Union(group.feature_count, [&](int64_t f) {
       return uint32_t{ProblemOf(batch.sources[f]).found};
     }) == 0;
-    team.Once([&] { *record.flags = {!valid, 0, FeatureSource::kUnknown}; });
+    team.Once([&] { *record.flags = {!valid, 0, 0, FeatureSource::kUnknown}; });
     const uint32_t total = team.Scan(
         group.feature_count,
         [&](int64_t f) {
@@ -112,7 +112,9 @@ struct PlaceFeatures {
     team.ForEach(group.table_count, [&](int64_t t) {
       record.table_starts[t] = record.starts[group.members[t].first_feature];
       record.versions[t] = finds ? group.VersionOf(t) : 0;
-      if (teams.barriers != nullptr) teams.Reset(t);
+      if (teams.barriers == nullptr) return;
+      teams.Reset(t);
+      if (group.members[t].header->queue.low) AtomicStore(&record.flags->renews_queues, 1);
     });
     if (!valid) ReportFirst(team);
   }

@@ -89,6 +89,7 @@ struct EvictJobs : MemberJobs<Key, DType> {
     program->unkept_candidates = unkept_candidates + first;
     program->eligible_rows = eligible_rows + first;
     program->ranks = ranks + first;
+    program->renews = this->lookup.record.flags->renews_queues != 0;
     program->counters = counters + int64_t{t} * kSelectCounters;
   }
 
@@ -209,6 +210,14 @@ class GroupInserts {
   }
 
  private:
+  /// Scratch for a table's eviction, beside that for each key. What it has beyond its needs lets
+  /// its queue last for dozens of small batches, and comes to 48 MB for the whole group.
+  static int64_t CandidatesFor(int64_t limit, size_t tables) {
+    constexpr int64_t kSpareInAll = 1 << 21, kMostSpare = 1 << 17;
+    const int64_t spare = Min<int64_t>(Min(kMostSpare, 2 * limit), kSpareInAll / tables);
+    return Evict<Key>::FixedCandidates(limit) + spare;
+  }
+
   /// They change only when a table is first given scores from elsewhere.
   void UpdatePrograms(Call<Device>& call, const Layout& layout) {
     size_t scored = 0;
@@ -221,7 +230,7 @@ class GroupInserts {
       const ScratchScope::Frame frame(call);
       const auto insert = engine->Prepare(call, Operation::kFindOrInsert, {}, nullptr, {}).insert;
       const int64_t candidates =
-          insert.evicts_at > 0 ? Evict<Key>::FixedCandidates(insert.evicts_at) : 0;
+          insert.evicts_at > 0 ? CandidatesFor(insert.evicts_at, layout.tables.size()) : 0;
       auto& added = programs.emplace_back(MemberPrograms<Key, DType>{
           engine->ProgramFor(insert, nullptr, /*writes_state=*/false),
           engine->PrepareWaiting(call, nullptr, nullptr, nullptr, 0), candidates_, candidates});

@@ -79,6 +79,7 @@ struct LookupRecord {
   struct Flags {
     uint32_t invalid;        ///< The offsets were bad, so it counts as having no keys.
     uint32_t has_long_bags;  ///< Those of more than a piece.
+    uint32_t renews_queues;  ///< Some table's queue of victims is low.
     uint32_t first_bad;      ///< While the features are being checked.
   };
 

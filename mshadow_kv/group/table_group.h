@@ -265,13 +265,22 @@ class TableGroup {
     const detail::Upload upload(call, checked.sources,
                                 inserts ? inserts_.SubmittedAfter(layout_, checked.most_keys)
                                         : std::vector<detail::Submitted>());
+    // A table's own gather reads rows in host memory several times faster.
+    const bool is_one_gather = out != nullptr && !shape.pooled && shape.features == 1 &&
+                               batch.offsets.size(0) + batch.lengths.size(0) == 0 &&
+                               !batch.has_spare_keys && !layout_.features[0].has_padding;
+    if (is_one_gather) layout_.engines[0]->SecureGather(call, shape.keys);
     if (inserts) {
       for (auto* engine : layout_.engines) engine->RebalanceIfDue(call);
     }
     detail::Arrange(call, batch.lengths, checked.view, upload, view, use, teams, tree.arrivals);
     if (lookup != nullptr) lookup->shape_ = shape;
     insert(view, checked.most_keys, upload.second(), teams);
-    if (out != nullptr) detail::WriteOutput(call, layout_, view, detail::PlanOf(*out), tree);
+    if (is_one_gather) {
+      layout_.engines[0]->Gather(call, view.record.rows, detail::PlanOf(*out));
+    } else if (out != nullptr) {
+      detail::WriteOutput(call, layout_, view, detail::PlanOf(*out), tree);
+    }
     call.Finish();
   }
 

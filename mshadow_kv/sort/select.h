@@ -15,14 +15,15 @@ MSHADOW_XINLINE WideRank Wide(uint64_t high, uint64_t low) { return WideRank{hig
 inline constexpr int kSelectCounters = sizeof(WideRank) * kByteValues;
 
 /// A bound that the `m` lowest of `n` ranks do not exceed and, ties with the m-th aside, the rest
-/// do. `m` is within [1, n]. It settles one byte a pass, and skips those in which all agree.
+/// do. `m` is within [1, n]. It settles one byte a pass, and skips those in which all agree. A
+/// barrier must have passed since `counters` were last used.
 template <typename Team, typename RankOf>
 MSHADOW_XINLINE WideRank SelectLowest(Team& team, int64_t n, const RankOf& rank_of, int64_t m,
                                       uint32_t* counters) {
   WideRank bound = rank_of(0);
+  team.ForEachUnsynced(kSelectCounters, [&](int64_t i) { counters[i] = 0; });
   const uint32_t varying = team.template Union<kScansInFlight / 2>(
       n, [&](int64_t i) { return NonzeroBytes(rank_of(i) ^ bound); });
-  team.ForEach(kSelectCounters, [&](int64_t i) { counters[i] = 0; });
   MSHADOW_ROLLED
   for (int byte = sizeof(WideRank) - 1; byte >= 0; --byte) {
     if ((varying >> byte & 1) == 0) continue;

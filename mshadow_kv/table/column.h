@@ -2,7 +2,7 @@
 /// Arrays that have a small item for each row of a table.
 #pragma once
 
-#include "../core/config.h"
+#include "../exec/packet.h"
 
 namespace mshadow::detail {
 
@@ -23,7 +23,9 @@ struct Column {
 
   MSHADOW_XINLINE T& operator[](int64_t row) const {
     const auto at = static_cast<uint32_t>(row);
-    return reinterpret_cast<T*>(start + uint64_t{at / kPageRows} * page_bytes)[at % kPageRows];
+    const uintptr_t page =
+        reinterpret_cast<uintptr_t>(start) + uint64_t{at / kPageRows} * page_bytes;
+    return AtGlobalAddress<T>(page)[at % kPageRows];
   }
 };
 

@@ -49,12 +49,20 @@ struct Counters {
   MSHADOW_XINLINE Stripe& StripeOf(int64_t i) { return misses[i / 1024 % kStripes]; }
 };
 
+/// What is known of the candidates for eviction, if they are in order; see Evict.
+struct VictimQueue {
+  uint64_t step;   ///< In which they were put in order, or 0.
+  int32_t length;  ///< How many they were then.
+  bool low;        ///< Whether they will hardly last another step.
+};
+
 template <typename Key>
 struct DirectoryHeader {
   Occupancy<Key> occupancy;
   uint64_t score_offset;  ///< Added to a step, it outranks every score that LRU was ever given.
   uint64_t version;       ///< While it stays the same, so does every key's row number.
   WideRank cutoff;        ///< Every row that ranks no higher is among the candidates.
+  VictimQueue queue;
   typename ChangeLog<Key>::Header changes;
   Counters counters;
 };
@@ -162,8 +170,9 @@ struct Listing {
   int64_t* count;
 
   MSHADOW_XINLINE void Put(int64_t j, const Directory<Key>& directory, int64_t row) const {
-    const Key key = directory.keys[row];
-    const uint64_t score = directory.scores[row];
+    Put(j, row, directory.keys[row], directory.scores[row]);
+  }
+  MSHADOW_XINLINE void Put(int64_t j, int64_t row, Key key, uint64_t score) const {
     rows[j] = static_cast<int32_t>(row);
     if (keys != nullptr) keys[j] = key;
     if (scores != nullptr) scores[j] = score;

@@ -112,7 +112,7 @@ class TableEngine : public TableStore<Device, Key, DType> {
             looked_up,
             values(),
             writes_state ? Matrix<float>{} : state(),
-            /*threads_a_row=*/Divider(CeilDiv(widest, InsertKeys<Key, DType>::kShare)),
+            Divider(InsertKeys<Key, DType>::template ThreadsFor<Device>(widest)),
             options().initializer,
             options().seed};
   }

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "../sort/sample_sort.h"
 #include "insert.h"
 
 namespace mshadow::detail {
@@ -14,9 +15,15 @@ namespace mshadow::detail {
 /// They are picked from *candidates*: all rows up to a cutoff that a sample suggests. Finding those
 /// takes a pass over every score, so they are kept for later calls. They stay complete, because
 /// scores only rise and new keys only take candidates' rows; whatever breaks that drops them.
+///
+/// Under LRU a row that is touched outranks them all, so the others keep their order. If they will
+/// last for several calls they are sorted into a *queue*, whose victims need no choosing.
 template <typename Key>
 struct Evict {
   static constexpr WideRank kNoCutoff = ~WideRank{0};
+  /// How many calls a queue should last. Sorting costs as much as choosing a few times.
+  static constexpr int64_t kFewestSteps = 6, kMostSteps = 64;
+  static constexpr uint64_t kKeyFlip = std::is_signed_v<Key> ? kSignBit<uint64_t> : 0;
 
   BatchInsert<Key> insert;
   Listing<Key> evicted;
@@ -26,6 +33,9 @@ struct Evict {
   int32_t *unkept_candidates, *eligible_rows;
   WideRank* ranks;
   uint32_t* counters;
+  /// Whether to renew a queue that is half used. Tables that share a launch do so together, as a
+  /// step takes as long as its slowest table.
+  bool renews = false;
 
   /// A sample of one row in 1,024 costs little beside the pass, and a small table needs more.
   MSHADOW_XINLINE static int64_t SampleSize(int64_t rows) {
@@ -71,15 +81,68 @@ struct Evict {
     const Occupancy<Key>& occupancy = misses.occupancy;
     const int64_t shortage = int64_t{misses.new_keys} - occupancy.room();
     if (shortage <= 0 || occupancy.size() == 0 || !insert.Evicts(occupancy)) return;
-    const int64_t eligible = FindEligible(team, occupancy, shortage);
-    const int64_t victims = Min(shortage, eligible);
-    team.Once([&] { *evicted.count = result->victims = static_cast<uint32_t>(victims); });
-    if (victims > 0) Remove(team, victims, eligible);
+    const bool queued = insert.directory.header->queue.step != 0;
+    const int64_t taken = queued ? Dequeue(team, occupancy, shortage) : 0;
+    int64_t more = 0;
+    if (taken < shortage) {
+      const int64_t eligible =
+          FindEligible(team, occupancy, shortage - taken, queued ? 0 : occupancy.candidates,
+                       QueueAim(occupancy, shortage));
+      more = Min(shortage - taken, eligible);
+      if (MayQueue(occupancy) && kFewestSteps * shortage <= eligible &&
+          eligible <= LongestQueue()) {
+        Enqueue(team, occupancy, more, eligible);
+      } else if (more > 0) {
+        Choose(team, more, eligible);
+      }
+      RemoveChosen(team, occupancy, taken, more);
+    }
+    team.Once([&] { *evicted.count = result->victims = static_cast<uint32_t>(taken + more); });
   }
 
-  MSHADOW_XINLINE static uint64_t KeyRank(Key key) {
-    return static_cast<uint64_t>(key) ^ (std::is_signed_v<Key> ? kSignBit<uint64_t> : 0);
+  /// Scores that saturate would tie with those of later steps.
+  MSHADOW_XINLINE bool MayQueue(const Occupancy<Key>& occupancy) const {
+    return occupancy.room() == 0 &&
+           (!insert.directory.HasOwnScores() ||
+            (insert.scores_steps && insert.directory.header->score_offset < kSignBit<uint64_t>));
   }
+
+  /// The sort takes the other half of the scratch.
+  MSHADOW_XINLINE int64_t LongestQueue() const {
+    return Min(most_candidates / 2, SampleSort::kMostItems);
+  }
+
+  /// Evicts up to `shortage` untouched rows from the end of the queue, and returns how many.
+  template <typename Team>
+  MSHADOW_XINLINE int64_t Dequeue(Team& team, const Occupancy<Key>& occupancy,
+                                  int64_t shortage) const {
+    const Directory<Key>& directory = insert.directory;
+    const uint64_t since = directory.header->queue.step;
+    int64_t count = occupancy.candidates, taken = 0;
+    if (renews && 2 * count < directory.header->queue.length) return 0;
+    for (int64_t reach = shortage + shortage / 2 + 256; taken < shortage && count > 0; reach *= 2) {
+      const int64_t window = Min(count, reach);
+      taken += team.Enumerate(
+          window,
+          [&](int64_t i) { return directory.last_steps[directory.spare[count - 1 - i]] < since; },
+          [&](int64_t i, bool untouched, int64_t before) {
+            if (!untouched || taken + before >= shortage) return;
+            const int64_t left = count - 1 - i;
+            const int32_t row = directory.spare[left];
+            const Key key = directory.keys[row];
+            evicted.Put(taken + before, row, key, directory.scores[row]);
+            directory.last_steps[row] = occupancy.step;  // In case the queue runs out.
+            occupancy.index.Remove(key);
+            if (taken + before + 1 < shortage) return;
+            result->occupancy.candidates = static_cast<int32_t>(left);
+            directory.header->queue.low = left < 2 * shortage;
+          });
+      count -= window;
+    }
+    return Min(taken, shortage);
+  }
+
+  MSHADOW_XINLINE static uint64_t KeyRank(Key key) { return static_cast<uint64_t>(key) ^ kKeyFlip; }
   MSHADOW_XINLINE WideRank RankOf(int64_t row) const {
     return Wide(insert.directory.scores[row], KeyRank(insert.directory.keys[row]));
   }
@@ -91,14 +154,14 @@ struct Evict {
   }
 
   /// Lists, with their ranks, rows that may go: at least the `shortage` lowest, or all there are.
+  /// It starts from `count` candidates that were kept.
   template <typename Team>
   MSHADOW_XINLINE int64_t FindEligible(Team& team, const Occupancy<Key>& occupancy,
-                                       int64_t shortage) const {
+                                       int64_t shortage, int64_t count, int64_t queue_aim) const {
     const Directory<Key>& directory = insert.directory;
     const bool keeps = occupancy.room() == 0;
     const Column<int32_t> candidates =
         keeps ? directory.spare : Column<int32_t>::Of(unkept_candidates);
-    int64_t count = occupancy.candidates;
     WideRank cutoff = directory.header->cutoff;
     for (int attempt = 0;; ++attempt) {
       if (0 < count && count <= most_candidates) {
@@ -107,26 +170,33 @@ struct Evict {
             count,
             [&](int64_t i) {
               const uint64_t step = directory.last_steps[candidates[i]];
-              return Within(candidates[i], cutoff) & (step != 0) & (step != occupancy.step);
+              return (RankOf(candidates[i]) <= cutoff) & (step != 0) & (step != occupancy.step);
             },
             [&](int64_t i, int64_t j) { ranks[j] = RankOf(eligible_rows[j] = candidates[i]); });
         if (eligible >= shortage || cutoff == kNoCutoff) {
           team.Once([&] {
             result->occupancy.candidates = keeps ? static_cast<int32_t>(count) : 0;
             directory.header->cutoff = cutoff;
+            directory.header->queue = {};
           });
           return eligible;
         }
       }
       // Holes and the batch's own rows can crowd out a first try, but not a second.
-      cutoff = Cutoff(team, occupancy, Aim(attempt == 0 ? shortage : insert.n, occupancy.extent),
-                      attempt);
-      count = team.template Collect<2 * kScansInFlight>(
+      const int64_t aim = Aim(attempt == 0 ? shortage : insert.n, occupancy.extent);
+      cutoff = Cutoff(team, occupancy, Max(aim, queue_aim), attempt);
+      count = team.template Collect<kScansInFlight>(
           occupancy.extent, [&](int64_t row) { return Within(row, cutoff); },
           [&](int64_t row, int64_t j) {
             if (j < most_candidates) candidates[j] = static_cast<int32_t>(row);
           });
     }
+  }
+
+  /// As long a queue as surely fits despite the sample's error, or 0 if that would not pay.
+  MSHADOW_XINLINE int64_t QueueAim(const Occupancy<Key>& occupancy, int64_t shortage) const {
+    const int64_t aim = Min(kMostSteps * shortage, LongestQueue() * 3 / 4);
+    return MayQueue(occupancy) && aim > (kFewestSteps + 2) * shortage ? aim : 0;
   }
 
   /// A rank that about `aim` rows do not exceed.
@@ -145,17 +215,46 @@ struct Evict {
     return SelectLowest(team, count, [&](int64_t i) { return ranks[i]; }, m, counters);
   }
 
+  /// Lists the places of the `victims` lowest of the eligible rows in `chosen()`.
   template <typename Team>
-  MSHADOW_XINLINE void Remove(Team& team, int64_t victims, int64_t eligible) const {
+  MSHADOW_XINLINE void Choose(Team& team, int64_t victims, int64_t eligible) const {
     const WideRank bound = Select(team, eligible, victims);
     team.template Collect<kScansInFlight>(
         eligible, [&](int64_t i) { return ranks[i] <= bound; },
-        [&](int64_t i, int64_t j) { evicted.rows[j] = eligible_rows[i]; });
-    const Index<Key> index = insert.directory.header->occupancy.index;
+        [&](int64_t i, int64_t j) { chosen()[j] = static_cast<int32_t>(i); });
+  }
+
+  /// Choose(), which also queues all the others.
+  template <typename Team>
+  MSHADOW_XINLINE void Enqueue(Team& team, const Occupancy<Key>& occupancy, int64_t victims,
+                               int64_t eligible) const {
+    const SampleSort sort{ranks,
+                          eligible,
+                          ranks + eligible,
+                          /*buckets=*/chosen() + eligible,
+                          /*grouped_items=*/eligible_rows + eligible,
+                          counters};
+    sort(team, [&](int32_t i, uint32_t place) {
+      if (place < victims) chosen()[place] = i;
+      insert.directory.spare[eligible - 1 - place] = eligible_rows[i];
+    });
+    team.Once([&] {
+      result->occupancy.candidates = static_cast<int32_t>(eligible - victims);
+      insert.directory.header->queue = {occupancy.step, result->occupancy.candidates, false};
+    });
+  }
+
+  /// The candidates have been gone through by then.
+  MSHADOW_XINLINE int32_t* chosen() const { return unkept_candidates; }
+
+  template <typename Team>
+  MSHADOW_XINLINE void RemoveChosen(Team& team, const Occupancy<Key>& occupancy, int64_t first,
+                                    int64_t victims) const {
     team.ForEach(victims, [&](int64_t j) {
-      const int32_t row = evicted.rows[j];
-      evicted.Put(j, insert.directory, row);
-      index.Remove(insert.directory.keys[row]);
+      const int32_t i = chosen()[j];
+      const auto key = static_cast<Key>(static_cast<uint64_t>(ranks[i]) ^ kKeyFlip);
+      evicted.Put(first + j, eligible_rows[i], key, static_cast<uint64_t>(ranks[i] >> 64));
+      occupancy.index.Remove(key);
     });
   }
 };

@@ -187,8 +187,8 @@ struct BatchInsert {
         if (rows[i] >= 0 && directory.changes.active()) directory.changes.Mark(rows[i]);
         return rows[i] >= 0 && Score(i, rows[i], occupancy.step);
       });
-      // A lowered score may bring a row below the cutoff.
-      if (lowered != 0) occupancy.candidates = 0;
+      // A lowered score may bring a row below the cutoff, and any given one into a queue.
+      if (lowered != 0 || (scores_steps && given_scores != nullptr)) occupancy.candidates = 0;
     }
 
     occupancy.Take(added - misses.victims);
@@ -238,8 +238,13 @@ struct BatchInsert {
 /// A whole insert, or its second half, and then the first contents of the new rows.
 template <typename Key, typename DType>
 struct InsertKeys {
-  /// The elements of a row that one thread fills, which spreads the cost of finding the row.
-  static constexpr int kShare = 8;
+  /// The threads that fill a row. Eight elements each spread the cost of finding it, but a GPU's
+  /// store should cover a whole sector, which the memory then need not read first.
+  template <typename Device>
+  static int64_t ThreadsFor(int64_t width) {
+    constexpr int64_t kShare = 8, kSector = Device::kDevCPU ? 1 : 32 / sizeof(DType);
+    return Max(CeilDiv(width, kShare), Min(width, kSector));
+  }
 
   BatchInsert<Key> insert;
   const Misses<Key>* looked_up;  ///< Null if the first half has yet to run.
@@ -254,17 +259,22 @@ struct InsertKeys {
     insert.ApplyCount(team);
     const int64_t added =
         insert.AddNewKeys(team, looked_up != nullptr ? *looked_up : insert.LookUp(team));
-    const int64_t cols = insert.overwrites ? 0 : values.cols, step = threads_a_row.divisor();
+    const auto cols = static_cast<int32_t>(insert.overwrites ? 0 : values.cols);
+    const auto step = static_cast<int32_t>(threads_a_row.divisor());
     if (added == 0 || cols + state.cols == 0) return;
     team.ForEach(added * step, [&](int64_t item) {
       const auto [j, first] = threads_a_row(item);
       const uint32_t i = insert.new_positions[j];
       const auto key = static_cast<uint64_t>(insert.keys[i]);
       const int32_t row = insert.rows[i];
+      // Copies, which no store can change, let the key be hashed once for the row.
+      const kv::Initializer fill = insert.initializes ? initializer : kv::Initializer();
+      const uint64_t own_seed = seed;
+      DType* to = values.Row(row);
       MSHADOW_ROLLED
-      for (int64_t x = first; x < cols; x += step) {
-        const float value = insert.initializes ? initializer(seed, key, x) : 0;
-        values.REval(row, x) = Round<DType>::Map(kIsReal<DType> ? value : nearbyintf(value));
+      for (auto x = static_cast<int32_t>(first); x < cols; x += step) {
+        const float value = fill(own_seed, key, x);
+        to[x] = Round<DType>::Map(kIsReal<DType> ? value : nearbyintf(value));
       }
       MSHADOW_ROLLED
       for (int64_t x = first; x < state.cols; x += step) state.REval(row, x) = 0;

@@ -1,4 +1,4 @@
-"""Adds PyTorch's times to the benchmarks' JSON, if it has a GPU, and prints that as a table."""
+"""Adds the times of PyTorch and FBGEMM, where installed, to the benchmarks' JSON, and prints it."""
 
 import importlib.util
 import json
@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 OWN_COLUMNS = ("ours", "must", "goal")
-PEERS = ("CUB", "Thrust", "PyTorch", "stable_sort", "absl", "Eigen", "OpenBLAS", "plain")
-OTHER_COLUMNS = (*PEERS, "all_cores", "bytes_a_key")
+PEERS = ("CUB", "Thrust", "PyTorch", "FBGEMM", "stable_sort", "absl", "Eigen", "OpenBLAS", "plain")
+OTHER_COLUMNS = (*PEERS, "all_cores", "none_new", "bytes_a_key")
 
 
 def torch_time(name: str) -> float | None:
@@ -17,6 +17,17 @@ def torch_time(name: str) -> float | None:
     import torch_peers
 
     return torch_peers.time_row(name)
+
+
+def fbgemm_time(name: str) -> float | None:
+    kind, _, workload = name.partition("/")
+    if kind != "TableGroup" or importlib.util.find_spec("torch") is None:
+        return None
+    import many_tables
+
+    if not many_tables.has_fbgemm():
+        return None
+    return many_tables.on_the_gpu(many_tables.fbgemm_times, workload)["fbgemm"]
 
 
 def cells(row: dict[str, Any]) -> list[str]:
@@ -35,7 +46,8 @@ def main() -> int:
     results = json.loads(path.read_text())
     rows = results["benchmarks"]
     for row in rows:
-        row["PyTorch"] = torch_time(row["name"].split("/iterations")[0])
+        name = row["name"].split("/iterations")[0]
+        row["PyTorch"], row["FBGEMM"] = torch_time(name), fbgemm_time(name)
     path.write_text(json.dumps(results, indent=1))
     table = [["microseconds", *OWN_COLUMNS, "", "beside it"], *map(cells, rows)]
     width = max(len(line[0]) for line in table)

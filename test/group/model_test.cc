@@ -237,6 +237,13 @@ TYPED_TEST(GroupModel, PlainSumsOfAlignedRows) {
   this->Run(30, 100, 6, 20000);
 }
 
+// Their queues of victims run low at different times.
+TYPED_TEST(GroupModel, FullTablesInSmallSteps) {
+  this->Build({this->Table(4, 300, kLru), this->Table(4, 1200, kLru), this->Table(4, 500, kLru)},
+              {{0}, {1}, {2}});
+  this->Run(400, 30, 4, 1 << 20);
+}
+
 TYPED_TEST(GroupModel, LongBagsAndLargeBatches) {
   this->Build({this->Table(8, 30000, kLru), this->Table(5), this->Table(16, 0, kNone, 2)},
               {{0, kMean, true}, {1}, {2}, {0}});

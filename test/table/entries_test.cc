@@ -102,6 +102,24 @@ TEST_F(EntriesTest, ImportedScoresOrderEvictionAndAreNoSteps) {
   EXPECT_EQ(Contents(resumed), Contents(table));
 }
 
+TEST_F(EntriesTest, AScoreGivenBetweenEvictionsTakesItsPlaceAmongTheVictims) {
+  constexpr int64_t kKeys = 200;
+  Table table(Options(1, kKeys, kv::Eviction::kLru), stream());
+  const auto give = [&](const std::vector<int64_t>& keys, const std::vector<uint64_t>& scores) {
+    table.Insert({Make(keys), {}, Filled(Shape2(keys.size(), 1), 1.F), Make(scores)});
+  };
+  give(Iota<int64_t>(kKeys), Tabulate<uint64_t>(kKeys, [](int64_t i) { return 10 * i; }));
+  std::vector<int64_t> victims;
+  for (int64_t step = 0; step < 7; ++step) {
+    if (step == 2) give({2, 150}, {45, 35});
+    const auto evicted = Room(1, table.options());
+    table.FindOrInsert(Make<int64_t>({kKeys + step}), Empty<float>(Shape2(1, 1)),
+                       {{}, {}, evicted});
+    victims.push_back(Read(evicted.keys)[0]);
+  }
+  EXPECT_THAT(victims, ElementsAre(0, 1, 3, 150, 4, 2, 5));
+}
+
 TEST_F(EntriesTest, UpdateGivesTheBitsOfTheFreeCallAndMarksJustItsRows) {
   kv::TableOptions options = Options(5);
   options.state_dim = kv::StateDim<kv::Adagrad>(5);

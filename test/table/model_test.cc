@@ -228,6 +228,12 @@ TYPED_TEST(TableModel, OnTwoTiers) {
   }
 }
 
+// Small batches take their victims from a queue, in which many rows have been touched again.
+TYPED_TEST(TableModel, LruInSmallSteps) {
+  this->Run(Options(1, 600, kv::Eviction::kLru), 500, 40, 900, false);
+  this->Run(Options(1, 6000, kv::Eviction::kLru), 400, 500, 9000, false);
+}
+
 // Only beyond some thousands of rows are victims chosen from sampled candidates.
 TYPED_TEST(TableModel, LargeAndFull) {
   for (const kv::Eviction policy :

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import sharded_collection_worker as collections
 import torch
 from launch import run
 from sharded_worker import STEPS, Model, train
@@ -32,11 +33,35 @@ def test_an_nccl_worker_trains_as_one_process(gpu, tmp_path):
     assert_workers_train_as_one("cuda", tmp_path, (1, 1))
 
 
+def assert_collections_train_as_one(device, backend, folder, counts):
+    single, gathered = collections.Model(sharded=False), collections.Model(sharded=False)
+    for stage, workers in enumerate(counts):
+        first = stage * collections.STEPS
+        run(workers, HERE / "sharded_collection_worker.py", device, backend, folder, first)
+        single.gain.grad = None
+        collections.train(single, first)
+        torch.testing.assert_close(torch.load(folder / "gain.pt"), single.gain.grad)
+        for name in collections.MODULES:
+            ours, theirs = gathered.get_submodule(name), single.get_submodule(name)
+            ours.load(folder / name)
+            for table in ours.tables:
+                assert_same_table(ours.tables[table], theirs.tables[table], 1e-4)
+
+
+def test_collections_on_two_workers_and_then_three(tmp_path):
+    assert_collections_train_as_one("cpu", "gloo", tmp_path, (2, 3))
+
+
+@pytest.mark.parametrize(("backend", "workers"), [("gloo", 2), ("nccl", 1)])
+def test_collections_on_one_gpu(gpu, backend, workers, tmp_path):
+    assert_collections_train_as_one("cuda", backend, tmp_path, (workers, workers))
+
+
 @pytest.mark.parametrize(
     ("index", "cause"),
     [
         (None, "not a whole checkpoint"),
-        ('{"version": 2}', "newer"),
+        ('{"version": 3}', "newer"),
         ('{"version": 1, "files": ["../other"]}', "damaged"),
         ('{"version": 1, "files": ["0000000000000000-0-of-1.safetensors"]}', "cannot open"),
     ],

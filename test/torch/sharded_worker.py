@@ -63,6 +63,7 @@ def main(device, folder, first):
     refused = pytest.raises(RuntimeError, match="change the number of workers")
     with refused if dist.get_rank() > 0 else contextlib.nullcontext():
         model.one.load_state_dict(states[0])
+    dist.barrier()  # Gloo's threads must have let go of every tensor when Python exits.
     dist.destroy_process_group()
 
 

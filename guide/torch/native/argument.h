@@ -64,6 +64,9 @@ class Argument {
   explicit operator bool() const { return !dtype_.empty(); }
   int gpu_id() const { return gpu_id_; }
   int axes() const { return axes_; }
+  bool IsLike(const Argument& other) const {
+    return gpu_id_ == other.gpu_id_ && dtype_ == other.dtype_;
+  }
 
   // The same bits as integers, for values that are only moved.
   Argument&& AsIntegers() && {

@@ -1,12 +1,13 @@
 // `mshadow_kv._native`. Its callers allocate the outputs.
-#include "table.h"
+#include "group.h"
 
 namespace binding {
 
 void BindSorts(py::module_& module);
 void BindRows(py::module_& module);
 py::class_<Table> BindTable(py::module_& module);
-void BindUpdates(py::class_<Table>& table);
+py::class_<Group> BindGroup(py::module_& module);
+void BindUpdates(py::class_<Group>& group);
 void BindFiles(py::module_& module, py::class_<Table>& table);
 
 }  // namespace binding
@@ -19,6 +20,7 @@ PYBIND11_MODULE(_native, module) {
   BindSorts(module);
   BindRows(module);
   auto table = BindTable(module);
-  BindUpdates(table);
   BindFiles(module, table);
+  auto group = BindGroup(module);
+  BindUpdates(group);
 }

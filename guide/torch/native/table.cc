@@ -1,8 +1,6 @@
 // A table's reads and writes.
 #include "table.h"
 
-#include "bags.h"
-
 namespace binding {
 
 Table::Table(const py::handle& like, const kv::TableOptions& options)
@@ -51,26 +49,6 @@ void Contains(const Table& self, const py::handle& keys_object, const py::handle
   self.Use([&](auto* stream, auto& table) {
     const auto batch = Vector<int64_t>(stream, keys);
     table.Contains(batch, Vector<bool>(stream, found));
-  });
-}
-
-void FindRows(const Table& self, const py::handle& keys_object, const py::handle& rows_object,
-              bool inserts) {
-  const auto keys = Argument::In(keys_object, "keys"), rows = Argument::Out(rows_object, "rows");
-  self.Use([&](auto* stream, auto& table) {
-    const auto batch = Vector<int64_t>(stream, keys);
-    const auto numbers = Vector<int32_t>(stream, rows);
-    inserts ? table.FindOrInsertRows(batch, numbers) : table.FindRows(batch, numbers);
-  });
-}
-
-void Pool(const Table& self, const py::handle& rows_object, const py::handle& out_object,
-          const py::tuple& bags_object) {
-  const auto rows = Argument::In(rows_object, "rows"), out = Argument::Out(out_object, "out");
-  const Bags bags(bags_object);
-  self.Use([&](auto* stream, auto& table) {
-    bags.Pool(Matrix<ElementOf<decltype(table)>>(stream, out), table,
-              Vector<int32_t>(stream, rows));
   });
 }
 
@@ -128,8 +106,6 @@ py::class_<Table> BindTable(py::module_& module) {
       .def("find_or_insert", RunStep<Step::kFindOrInsert>)
       .def("find", Find)
       .def("contains", Contains)
-      .def("find_rows", FindRows)
-      .def("pool", Pool)
       .def("erase", Erase)
       .def("expire",
            [](const Table& self, int64_t n) { self.Await([&](auto& table) { table.Expire(n); }); })

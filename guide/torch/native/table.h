@@ -34,6 +34,14 @@ class Table {
     });
   }
 
+  bool IsLike(const Table& other) const { return like_.IsLike(other.like_); }
+
+  // For a caller that knows its type.
+  template <typename Typed>
+  Typed* As() const {
+    return static_cast<Typed*>(table_.get());
+  }
+
  private:
   template <typename T, typename Device>
   static kv::HashTable<Device, int64_t, T>* NullTable(Stream<Device>* /*stream*/) {

@@ -1,6 +1,7 @@
-// Optimizer steps on a table's rows.
-#include "bags.h"
-#include "table.h"
+// A group's backward pass: optimizer steps on its tables' rows, and sums by key.
+#include <pybind11/stl.h>
+
+#include "group.h"
 
 namespace binding {
 namespace {
@@ -22,35 +23,74 @@ void Configure(kv::Ftrl& rule, const py::dict& group) {
   rule.l2 = Setting(group, "l2");
 }
 
-// Keys are looked up afresh, so that a gradient can never reach a row that has changed hands.
-// `rows` is room for their numbers, and `rate` a tensor that overrides the group's, or None.
+// `rates` is None, or a tensor that overrides the group's rate, for all tables or for each.
+// `scales` multiply the group's rate, unless there are none.
 template <typename Rule>
-void Update(const Table& self, const py::dict& group, const py::handle& rate_object,
-            const py::handle& step_object, const py::handle& keys_object,
-            const py::handle& rows_object, const py::handle& grad_object,
-            const py::tuple& bags_object) {
-  const auto rate = Argument::In(rate_object, "lr"), step = Argument::In(step_object, "step");
-  const auto keys = Argument::In(keys_object, "keys"), rows = Argument::Out(rows_object, "rows");
-  const auto grad = Argument::In(grad_object, "grad");
-  const Bags bags(bags_object);
-  Rule rule(rate ? 0 : Setting(group, "lr"));
-  rule.weight_decay = Setting(group, "weight_decay");
-  Configure(rule, group);
-  self.Use([&](auto* stream, auto& table) {
-    if (rate) rule.rate = Vector<float>(stream, rate, 1);
+void Update(const Group& self, const py::dict& settings, const py::handle& rates_object,
+            const std::vector<float>& scales, const py::handle& step_object,
+            const py::list& gradients) {
+  const auto rates = Argument::In(rates_object, "lr"), step = Argument::In(step_object, "step");
+  std::vector<std::pair<Lookup, Argument>> parts;
+  for (const py::handle& gradient : gradients) {
+    const auto pair = py::reinterpret_borrow<py::tuple>(gradient);
+    parts.emplace_back(Lookup(pair[0]), Argument::In(pair[1], "grad"));
+  }
+  Rule rule(rates ? 0 : Setting(settings, "lr"));
+  rule.weight_decay = Setting(settings, "weight_decay");
+  Configure(rule, settings);
+  self.Use([&](auto* stream, auto& group) {
+    using T = RowElementOf<decltype(group)>;
+    using Typed = std::remove_reference_t<decltype(group)>;
     if (step) rule.step = Vector<int64_t>(stream, step, 1);
-    rule.seed = table.options().seed;
-    const auto numbers = Vector<int32_t>(stream, rows);
-    table.FindRows(Vector<int64_t>(stream, keys), numbers);
-    bags.WithGradient(numbers, Matrix<ElementOf<decltype(table)>>(stream, grad),
-                      [&](const auto& terms) { table.Update(rule, numbers, terms); });
+    // Only 16-bit rows draw on their tables' seeds.
+    std::vector<Rule> rules(scales.empty() && sizeof(T) > 2 ? 1 : group.tables().size(), rule);
+    const auto live = Vector<float>(stream, rates, scales.empty() ? 1 : scales.size());
+    for (size_t t = 0; t < rules.size(); ++t) {
+      const index_t own = scales.empty() ? 0 : t;
+      rules[t].seed = group.tables()[t]->options().seed;
+      if (!scales.empty()) rules[t].rate = rule.rate * scales.at(t);
+      if (rates) rules[t].rate = live.Slice(own, own + 1);
+    }
+    std::vector<typename Typed::Lookup> lookups;
+    std::vector<typename Typed::Gradient> given;
+    lookups.reserve(parts.size()), given.reserve(parts.size());
+    for (const auto& [lookup, grad] : parts) {
+      given.push_back(
+          {&lookups.emplace_back(lookup.On(stream, self.shape())), Matrix<T>(stream, grad)});
+    }
+    group.Update(rules, given);
+  });
+}
+
+void Partition(const Group& self, const py::tuple& lookup_object, const py::handle& distinct_object,
+               const py::handle& sizes_object, const py::handle& occurrences_object) {
+  const Lookup lookup(lookup_object);
+  const auto distinct = Argument::Out(distinct_object, "distinct");
+  const auto sizes = Argument::Out(sizes_object, "sizes");
+  const auto occurrences = Argument::Out(occurrences_object, "occurrences");
+  self.Use([&](auto* stream, auto& group) {
+    auto own = lookup.On(stream, self.shape());
+    group.Partition(&own, Vector<int64_t>(stream, distinct), Matrix<int64_t>(stream, sizes),
+                    Vector<int32_t>(stream, occurrences));
+  });
+}
+
+void SumByKey(const Group& self, const py::handle& sums_object, const py::tuple& lookup_object,
+              const py::handle& grad_object) {
+  const auto sums = Argument::Out(sums_object, "sums"), grad = Argument::In(grad_object, "grad");
+  const Lookup lookup(lookup_object);
+  self.Use([&](auto* stream, auto& group) {
+    group.SumByKey(Matrix<float>(stream, sums), lookup.On(stream, self.shape()),
+                   Matrix<RowElementOf<decltype(group)>>(stream, grad));
   });
 }
 
 }  // namespace
 
-void BindUpdates(py::class_<Table>& table) {
-  table.def("sgd", Update<kv::Sgd>)
+void BindUpdates(py::class_<Group>& group) {
+  group.def("partition", Partition)
+      .def("sum_by_key", SumByKey)
+      .def("sgd", Update<kv::Sgd>)
       .def("adagrad", Update<kv::Adagrad>)
       .def("row_wise_adagrad", Update<kv::RowWiseAdagrad>)
       .def("adam", Update<kv::Adam>)

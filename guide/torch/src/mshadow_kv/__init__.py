@@ -2,6 +2,8 @@
 
 from . import optim
 from ._native import Error, has_cuda
+from .collection import DynamicEmbeddingBagCollection, DynamicEmbeddingCollection, TableConfig
+from .jagged import JaggedBatch, JaggedRows, PooledRows
 from .modules import DynamicEmbedding, DynamicEmbeddingBag
 from .ops import (
     add_take_grad,
@@ -14,17 +16,30 @@ from .ops import (
     vectorized_sort,
 )
 from .options import Initializer, TableOptions
-from .sharded import ShardedDynamicEmbedding, ShardedDynamicEmbeddingBag
+from .sharded import (
+    ShardedDynamicEmbedding,
+    ShardedDynamicEmbeddingBag,
+    ShardedDynamicEmbeddingBagCollection,
+    ShardedDynamicEmbeddingCollection,
+)
 from .table import HashTable, TableStats
 
 __all__ = [
     "DynamicEmbedding",
     "DynamicEmbeddingBag",
+    "DynamicEmbeddingBagCollection",
+    "DynamicEmbeddingCollection",
     "Error",
     "HashTable",
     "Initializer",
+    "JaggedBatch",
+    "JaggedRows",
+    "PooledRows",
     "ShardedDynamicEmbedding",
     "ShardedDynamicEmbeddingBag",
+    "ShardedDynamicEmbeddingBagCollection",
+    "ShardedDynamicEmbeddingCollection",
+    "TableConfig",
     "TableOptions",
     "TableStats",
     "add_take_grad",

@@ -1,4 +1,5 @@
-"""The checkpoint of several workers: a folder with a file from each, and an index that names them.
+"""The checkpoint of several workers or tables: a folder with a file for each table from each
+worker, and an index that names them.
 
 The index is replaced last, so the folder holds the old checkpoint or the new one, whole.
 """
@@ -6,42 +7,93 @@ The index is replaced last, so the folder holds the old checkpoint or the new on
 import json
 import os
 import re
+import secrets
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from . import _native, _storage
 from ._native import Error
+from .table import HashTable
 
-_INDEX, _VERSION = "index.json", 1
-_SHARD_FILE = re.compile(r"[0-9a-f]{16}-\d+-of-\d+\.safetensors((\.\d+)?\.partial)?")
-
-
-def file_names(save: int, workers: int) -> list[str]:
-    """`save` is a number that no earlier save had."""
-    return [f"{save:016x}-{worker}-of-{workers}.safetensors" for worker in range(workers)]
+_INDEX, _OF_ONE_TABLE, _OF_A_COLLECTION = "index.json", 1, 2
+_SHARD_FILE = re.compile(r"[0-9a-f]{16}-\d+-of-\d+(-table-\d+)?\.safetensors((\.\d+)?\.partial)?")
 
 
-def commit(folder: Path, names: list[str]) -> None:
-    """Makes these files the checkpoint, and removes those of earlier ones."""
-    _native.replace_file(
-        os.fsencode(folder / _INDEX), json.dumps({"version": _VERSION, "files": names}, indent=1)
-    )
-    for path in folder.iterdir():
-        if _SHARD_FILE.fullmatch(path.name) and path.name not in names:
-            path.unlink()
+def save(
+    path: _storage.Path,
+    tables: HashTable | Mapping[str, HashTable],
+    notes: Mapping[str, str] | None,
+    shard: _storage.Shard,
+    together: Callable[[Callable[[], Any]], list[Any]],
+) -> None:
+    """Every worker calls it. `together` runs an action on all of them, and gives their results."""
+    folder, (rank, workers) = Path(path), shard
+    number = together(lambda: secrets.randbits(64))[0]
+
+    def names(suffix: str) -> list[str]:
+        return [f"{number:016x}-{w}-of-{workers}{suffix}.safetensors" for w in range(workers)]
+
+    # A table's name may be any text, so it stands in the index and never in a file's name.
+    if isinstance(tables, HashTable):
+        files = [(tables, names(""))]
+        index: dict[str, Any] = {"version": _OF_ONE_TABLE, "files": names("")}
+    else:
+        by_name = {name: names(f"-table-{t}") for t, name in enumerate(tables)}
+        files = [(tables[name], own) for name, own in by_name.items()]
+        index = {"version": _OF_A_COLLECTION, "tables": by_name}
+
+    def write() -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for table, own in files:
+            table.save(folder / own[rank], notes)
+
+    def commit() -> None:
+        _native.replace_file(os.fsencode(folder / _INDEX), json.dumps(index, indent=1))
+        for file in folder.iterdir():
+            if _SHARD_FILE.fullmatch(file.name) and not file.name.startswith(f"{number:016x}"):
+                file.unlink()
+
+    together(write)
+    together(commit if rank == 0 else lambda: None)
 
 
 def files_of(checkpoint: _storage.Path) -> list[Path]:
-    """The files of a folder, or else the one file."""
+    """The files of one table's folder, or else the one file."""
     path = Path(checkpoint)
     if not path.is_dir():
         return [path]
+    index = _read_index(path)
+    if "tables" in index:
+        raise Error(f"{path}: it holds a collection, which only a collection can load")
+    return _listed(path, index.get("files"))
+
+
+def files_by_table(checkpoint: _storage.Path, names: Sequence[str]) -> list[list[Path]]:
+    """The files of each table in a collection's folder, which must have just these."""
+    path = Path(checkpoint)
+    tables = _read_index(path).get("tables")
+    if not isinstance(tables, dict):
+        raise Error(f"{path}: it does not hold a collection")
+    if missing := [name for name in names if name not in tables]:
+        raise Error(f"{path}: it lacks the tables {missing}")
+    if unknown := [name for name in tables if name not in names]:
+        raise Error(f"{path}: it has the tables {unknown}, which this collection lacks")
+    return [_listed(path, tables[name]) for name in names]
+
+
+def _read_index(folder: Path) -> dict[str, Any]:
     try:
-        index = json.loads((path / _INDEX).read_bytes())
+        index = json.loads((folder / _INDEX).read_bytes())
     except (OSError, ValueError) as error:
-        raise Error(f"{path}: it is not a whole checkpoint: {_INDEX}: {error}") from error
+        raise Error(f"{folder}: it is not a whole checkpoint: {_INDEX}: {error}") from error
     match index:
-        case {"version": int(version)} if version > _VERSION:
-            raise Error(f"{path}: its format version {version} is newer than this package's")
-        case {"files": [_, *_] as names} if all(_SHARD_FILE.fullmatch(str(n)) for n in names):
-            return [path / name for name in names]
-    raise Error(f"{path}: it is damaged: {_INDEX} does not list its files")
+        case {"version": int(version)} if version > _OF_A_COLLECTION:
+            raise Error(f"{folder}: its format version {version} is newer than this package's")
+    return index if isinstance(index, dict) else {}
+
+
+def _listed(folder: Path, names: object) -> list[Path]:
+    if isinstance(names, list) and names and all(_SHARD_FILE.fullmatch(str(n)) for n in names):
+        return [folder / name for name in names]
+    raise Error(f"{folder}: it is damaged: {_INDEX} does not list its files")

@@ -1,36 +1,37 @@
 """A module's gradients, from the backward pass until `zero_grad()`."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from . import _native
-from ._bags import NO_BAGS, Bags
+from ._group import Group, Lookup
+from .ops import add_take_grad, unique
 
 
 class Gradient(NamedTuple):
-    """That of one lookup's output. It goes by key, as rows may change hands before the step."""
+    """That of one lookup's output."""
 
-    keys: Tensor
+    lookup: Lookup
     grad: Tensor
-    bags: Bags = NO_BAGS
-
-    def by_key(self) -> Tensor:
-        """A row for each key."""
-        if not self.bags.pooled:
-            return self.grad
-        rows = self.grad.new_zeros(len(self.keys), self.grad.shape[1])
-        places = torch.arange(len(self.keys), dtype=torch.int32, device=rows.device)
-        _native.add_take_grad(rows, places, self.grad, self.bags)
-        return rows
 
 
-def joined(parts: Sequence[Gradient]) -> Gradient:
-    if len(parts) == 1:
-        return parts[0]
-    return Gradient(torch.cat([p.keys for p in parts]), torch.cat([p.by_key() for p in parts]))
+def by_key(group: Group, gradients: list[Gradient]) -> list[tuple[Tensor, Tensor]]:
+    """For each table, the distinct keys in ascending order and the gradient of each. It waits."""
+    keys_of, sums_of = [], []
+    for lookup, grad in gradients:
+        split = group.partition(lookup.copy(), shards=1, counts=False)
+        sizes = split.sizes.flatten().clamp(min=0).tolist()
+        keys_of.append(split.keys[: sum(sizes)].split(sizes))
+        sums_of.append(group.sum_by_key(split.lookup, grad, sum(sizes)).split(sizes))
+    results = []
+    for t, storage in enumerate(group.storages):
+        keys, places, _ = unique(torch.cat([part[t] for part in keys_of]))
+        terms = torch.cat([part[t][:, : storage.dim] for part in sums_of])
+        sums = terms.new_zeros(len(keys), storage.dim)
+        add_take_grad(sums, places, terms)
+        results.append((keys, sums.to(group.like.dtype)))
+    return results
 
 
 class Pending:
@@ -46,13 +47,10 @@ class Pending:
         if anchor.grad is None:
             self.clear()
             anchor.grad = self._watch(anchor.data)
-        # Callers refill their buffers of ids between the batches of one step.
-        keys, grad, (offsets, weights, length, mean) = gradient
-        bags = Bags(_copy(offsets), _copy(weights), length, mean)
         if borrow:
-            self._borrowed.append((Gradient(keys.clone(), grad, bags), grad._version))
+            self._borrowed.append((gradient, gradient.grad._version))
         else:
-            self._owned.append(Gradient(keys.clone(), grad.clone(), bags))
+            self._owned.append(Gradient(gradient.lookup.copy(), gradient.grad.clone()))
         self._used = False
 
     def secure(self) -> None:
@@ -61,11 +59,11 @@ class Pending:
             self._owned += [part._replace(grad=part.grad.clone()) for part in self._checked()]
             self._borrowed = []
 
-    def use(self, anchor: Tensor) -> Gradient | None:
-        """All gradients since `zero_grad()` as one, which stay until the next."""
+    def use(self, anchor: Tensor) -> list[Gradient]:
+        """All gradients since `zero_grad()`, which stay until the next."""
         if (marker := anchor.grad) is None:
             self.clear()
-            return None
+            return []
         parts = self._owned + self._checked()
         if not parts and "zero_" not in vars(marker):
             raise RuntimeError(
@@ -74,7 +72,7 @@ class Pending:
             )
         self._watch(marker)  # DistributedDataParallel may have replaced it.
         self._used = True
-        return joined(parts) if parts else None
+        return parts
 
     def clear(self) -> None:
         self._owned, self._borrowed = [], []
@@ -88,7 +86,3 @@ class Pending:
     def _watch(self, marker: Tensor) -> Tensor:
         vars(marker)["zero_"] = self.clear  # What `zero_grad(set_to_none=False)` calls.
         return marker
-
-
-def _copy(tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else tensor.clone()

@@ -1,9 +1,10 @@
 """The C++ table behind a `HashTable`, and its contents as tensors and as files."""
 
 import os
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -39,6 +40,11 @@ def is_state(name: str) -> bool:
     return name.partition(".")[0] == "state"
 
 
+class Watcher(Protocol):
+    def notice(self, replaced: bool) -> None:
+        """A storage's C++ table has been `replaced`, or its state has gone to another rule."""
+
+
 class Storage:
     """A C++ table is made for one device, type and width of state, so changing those means another.
     Whatever fails leaves the old one in place."""
@@ -49,8 +55,16 @@ class Storage:
         if not (like.is_cpu or like.is_cuda):
             raise ValueError(f"device must be the CPU or a CUDA device, not {like.device}")
         self.like, self.dim, self.options = like, dim, options
+        self.watchers: weakref.WeakSet[Watcher] = weakref.WeakSet()
         self.state = State()
-        self.native = _native.Table(like, dim, 0, options)
+        self.native: Any = _native.Table(like, dim, 0, options)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Watchers are told, as asking hundreds of tables would slow every step."""
+        super().__setattr__(name, value)
+        if name in ("native", "state"):
+            for watcher in self.watchers:
+                watcher.notice(replaced=name == "native")
 
     def snapshot(self) -> dict[str, Tensor]:
         tensors: dict[str, Tensor] = {}
@@ -121,6 +135,20 @@ class Storage:
                 options = _native.LoadOptions(shard, merge or i > 0, rows_only)
                 self.native.load(os.fsencode(path), options)
         return dict(notes)
+
+    def loaded_copy(
+        self, paths: Sequence[Path], shard: Shard, rows_only: bool
+    ) -> tuple["Storage", dict[str, str]]:
+        """What `load` would leave, and its notes. This one is unchanged."""
+        copy = Storage(self.like, self.dim, self.options)
+        copy.provide(self.state)
+        notes = copy.load(paths, shard, False, rows_only)
+        _size, capacity, *_ = self.native.stats()
+        copy.native.reserve(capacity)
+        return copy, notes
+
+    def adopt(self, other: "Storage") -> None:
+        self.native, self.state = other.native, other.state
 
     @contextmanager
     def _changing(self, state: State, afresh: bool = False) -> Iterator[None]:

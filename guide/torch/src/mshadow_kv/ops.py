@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.library import custom_op
 
 from . import _native
-from ._bags import NO_BAGS
 
 
 def synchronize(device: torch.device | str | int | None = None) -> None:
@@ -74,7 +73,7 @@ def _(keys: Tensor, descending: bool = False) -> Tensor:
 def add_take_grad(dst: Tensor, index: Tensor, src: Tensor) -> None:
     """`dst[index[i]] += src[i]` for 2-D `dst` and `src`, with the same bits on every run and on
     both devices. An index of -1 is skipped; any other out of range is skipped and is an error."""
-    _native.add_take_grad(dst, index, src, NO_BAGS)
+    _native.add_take_grad(dst, index, src)
 
 
 @custom_op("mshadow_kv::unique", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])

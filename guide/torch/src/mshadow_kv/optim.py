@@ -15,14 +15,13 @@ import torch
 from torch import Tensor, nn
 
 from ._gradients import Gradient
-from ._lookup import TrainableTable, row_numbers
-from ._storage import State
+from ._lookup import Trainable
 
 __all__ = ["SGD", "Adagrad", "Adam", "Ftrl", "RowWiseAdagrad"]
 
 _Params = nn.Module | Iterable[Tensor] | Iterable[dict[str, Any]]
 _Rate = float | Tensor
-_Work = list[tuple[int, TrainableTable, Gradient]]
+_Work = list[tuple[int, Trainable, list[Gradient]]]
 
 
 class _Optimizer(torch.optim.Optimizer):
@@ -39,14 +38,14 @@ class _Optimizer(torch.optim.Optimizer):
             if not isinstance(value, tuple) and not value >= 0:
                 raise ValueError(f"{name} must be at least 0, not {value}")
         if isinstance(params, nn.Module):
-            params = [p for p in params.parameters() if TrainableTable.of(p) is not None]
+            params = [p for p in params.parameters() if Trainable.of(p) is not None]
         self._in_backward = in_backward
         super().__init__(params, defaults)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)
         for anchor in param_group["params"]:
-            trainable = TrainableTable.of(anchor)
+            trainable = Trainable.of(anchor)
             if trainable is None:
                 self.param_groups.pop()
                 raise TypeError(
@@ -66,23 +65,23 @@ class _Optimizer(torch.optim.Optimizer):
         """Applies the gradients since `zero_grad()`, and returns what `closure` does."""
         loss = None if closure is None else torch.enable_grad()(closure)()
         work = [
-            (index, trainable, gradient)
+            (index, trainable, gradients)
             for index, trainable in ([] if self._in_backward else self._tables())
-            if (gradient := trainable.pending.use(trainable.anchor)) is not None
+            if (gradients := trainable.pending.use(trainable.anchor))
         ]
         if hasattr(self, "found_inf"):
             work = self._unscaled(work)
-        for index, trainable, gradient in work:
-            self._update(index, trainable, gradient)
+        for index, trainable, gradients in work:
+            self._update(index, trainable, gradients)
         return loss
 
-    def _tables(self) -> list[tuple[int, TrainableTable]]:
+    def _tables(self) -> list[tuple[int, Trainable]]:
         """With their groups' numbers. They are not kept, so that a table goes with its module."""
         return [
             (index, trainable)
             for index, group in enumerate(self.param_groups)
             for anchor in group["params"]
-            if (trainable := TrainableTable.of(anchor)) is not None
+            if (trainable := Trainable.of(anchor)) is not None
         ]
 
     def _unscaled(self, work: _Work) -> _Work:
@@ -92,33 +91,33 @@ class _Optimizer(torch.optim.Optimizer):
                 "GradScaler needs scaler.step() of this optimizer, with no unscale_() of it before "
                 "and no in_backward"
             )
-        work = [(i, t, g._replace(grad=g.grad / scale.to(g.grad.device))) for i, t, g in work]
-        return work if all(g.grad.isfinite().all() for _, _, g in work) else []
+        work = [
+            (i, t, [g._replace(grad=g.grad / scale.to(g.grad.device)) for g in gradients])
+            for i, t, gradients in work
+        ]
+        return work if all(g.grad.isfinite().all() for *_, each in work for g in each) else []
 
-    def _prepare(self, trainable: TrainableTable) -> Tensor | None:
+    def _prepare(self, trainable: Trainable) -> Tensor | None:
         """Makes sure of the state, which a load may have changed, and returns the count of steps
         where one is needed. It is on the device, so that a graph's replays advance it."""
-        storage = trainable.storage
-        storage.provide(State(self._rule, self._states * (1 if self._row_wise else storage.dim)))
-        if not self._counts_steps and storage.like.dtype == torch.float32:
+        like = trainable.group.like
+        trainable.group.provide(self._rule, self._states, self._row_wise)
+        if not self._counts_steps and like.dtype == torch.float32:
             return None
         state = self.state[trainable.anchor]
-        step: Tensor = torch.as_tensor(state.get("step", 0)).to(storage.like.device, torch.int64)
+        step: Tensor = torch.as_tensor(state.get("step", 0)).to(like.device, torch.int64)
         state["step"] = step
         return step
 
-    def _update(self, index: int, trainable: TrainableTable, gradient: Gradient) -> None:
+    def _update(self, index: int, trainable: Trainable, gradients: list[Gradient]) -> None:
         group = self.param_groups[index]
         step, rate = self._prepare(trainable), group["lr"]
-        keys, grad, bags = gradient
-        getattr(trainable.storage.native, self._rule)(
+        getattr(trainable.group.native, self._rule)(
             group,
-            rate.view(1) if isinstance(rate, Tensor) and rate.is_cuda else None,
+            trainable.rates(rate) if isinstance(rate, Tensor) and rate.is_cuda else None,
+            trainable.lr_scales,
             None if step is None else step.add_(1).view(1),
-            keys,
-            row_numbers(keys),
-            grad,
-            bags,
+            gradients,
         )
 
 

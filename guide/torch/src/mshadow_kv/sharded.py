@@ -1,96 +1,69 @@
 """The dynamic embeddings with their keys split among the workers of a process group.
 
-Every worker calls `forward`, `backward`, `save` and `load`, in the same order, even with an empty
-batch. Options such as `max_size` hold for each worker, and `table`, `gradient()` and `state_dict()`
-are its own shard. With `average` a row's gradient is the mean over the workers, as
-`DistributedDataParallel` has it, and otherwise the sum.
+Every worker calls `forward`, `backward`, `prefetch`, `save` and `load`, in the same order, even
+with an empty batch. Options such as `max_size` hold for each worker, and the tables, `gradient()`
+and `state_dict()` are its own shard.
+
+Each class takes the arguments of its plain twin, and three more. `group` has the workers, by
+default all. With `average` a row's gradient is the mean over the workers, as
+`DistributedDataParallel` has it, and otherwise the sum. `wire_dtype`, such as `torch.bfloat16`, is
+the type in which rows and gradients travel; by default it is that of the tables.
 """
 
-import secrets
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from . import _folders, _native, _storage
-from ._bags import NO_BAGS, Bags
-from ._lookup import look_up, row_numbers
-from .modules import DynamicEmbedding, DynamicEmbeddingBag, _DynamicModule
+from ._exchange import Deliver, Exchange
+from ._group import Batch, Feature, Group
+from ._lookup import look_up
+from ._module import DynamicModule, Result
+from .collection import DynamicEmbeddingBagCollection, DynamicEmbeddingCollection, _Collection
+from .modules import DynamicEmbedding, DynamicEmbeddingBag, _OneTable
 
-_Result = TypeVar("_Result")
-
-
-class _Route(NamedTuple):
-    """How many keys a worker sends to each owner, and how many it gets from each worker."""
-
-    sent: list[int]
-    received: list[int]
-    group: dist.ProcessGroup | None
-
-    def forth(self, items: Tensor) -> Tensor:
-        return self._exchange(items, self.sent, self.received)
-
-    def back(self, items: Tensor) -> Tensor:
-        return self._exchange(items, self.received, self.sent)
-
-    def _exchange(self, items: Tensor, outgoing: list[int], incoming: list[int]) -> Tensor:
-        out = items.new_empty((sum(incoming), *items.shape[1:]))
-        dist.all_to_all_single(out, items[: sum(outgoing)], incoming, outgoing, group=self.group)
-        return out
+# Deeper than any pipeline needs. It bounds the memory of batches that are never used.
+_MOST_PREFETCHED = 8
 
 
-class _Deliver(torch.autograd.Function):
-    """From the rows that an owner looked up to each worker's output."""
+class _Sharded(DynamicModule):
+    _UNPICKLED = (*DynamicModule._UNPICKLED, "_prefetched")
+    wire_dtype: torch.dtype | None = None
 
-    @staticmethod
-    def forward(
-        ctx: Any, rows: Tensor, places: Tensor, bags: Bags, route: _Route, scale: float
-    ) -> Tensor:
-        ctx.save_for_backward(places, bags.offsets, bags.weights)
-        ctx.rest = bags.length, bags.mean, route, scale
-        out = rows.new_empty((bags.outputs(places), rows.shape[1]))
-        _native.take(out, route.back(rows), places, bags)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (places, offsets, weights), (length, mean, route, scale) = ctx.saved_tensors, ctx.rest
-        sums = grad.new_zeros((sum(route.sent), grad.shape[1]))
-        _native.add_take_grad(sums, places, grad, Bags(offsets, weights, length, mean))
-        return route.forth(sums if scale == 1 else sums.mul_(scale)), None, None, None, None
-
-
-class _Sharded(_DynamicModule):
     def __init__(
         self,
-        embedding_dim: int,
-        *,
+        *arguments: Any,
         group: dist.ProcessGroup | None = None,
         average: bool = True,
+        wire_dtype: torch.dtype | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(embedding_dim, **options)
-        self.group, self.average = group, average
+        if wire_dtype not in (None, torch.float32, torch.float16, torch.bfloat16):
+            raise TypeError(f"wire_dtype must be float32, float16 or bfloat16, not {wire_dtype}")
+        super().__init__(*arguments, **options)
+        self.group, self.average, self.wire_dtype = group, average, wire_dtype
         self._shard = dist.get_rank(group), dist.get_world_size(group)
 
-    def save(self, path: _storage.Path, notes: Mapping[str, str] | None = None) -> None:
-        """Writes a folder that all workers share, and that `load` reads on any number of them."""
-        folder, (rank, workers) = Path(path), self._shard
-        names = _folders.file_names(self._together(lambda: secrets.randbits(64))[0], workers)
-        self._together(lambda: folder.mkdir(parents=True, exist_ok=True))
-        self._together(lambda: self.table.save(folder / names[rank], notes))
-        self._together(lambda: _folders.commit(folder, names) if rank == 0 else None)
+    def _connect(self) -> None:
+        super()._connect()
+        self._prefetched: deque[tuple[object, Exchange]] = deque(maxlen=_MOST_PREFETCHED)
+        self._counts = any(
+            storage.options.admit_after > 1 or storage.options.eviction == "lfu"
+            for storage in self._front.storages
+        )
 
-    def load(self, path: _storage.Path, *, rows_only: bool = False) -> dict[str, str]:
-        """Takes this worker's keys from a folder or a single file, and returns its notes."""
-        load = super().load
-        return self._together(lambda: load(path, rows_only=rows_only))[0]
+    def _trained_group(self) -> Group:
+        """An owner gets each table's keys as one feature."""
+        names = {feature.table: feature.name for feature in reversed(self._front.features)}
+        return Group(self._front.storages, [Feature(names[t], t) for t in sorted(names)])
 
-    def _together(self, action: Callable[[], _Result]) -> list[_Result]:
-        """Each worker's result. If one fails all do, so that none is left waiting."""
+    def _together(self, action: Callable[[], Result]) -> list[Result]:
+        """If one worker fails all do, so that none is left waiting."""
         outcomes: list[Any] = [None] * self._shard[1]
         try:
             outcome = action(), None
@@ -103,30 +76,71 @@ class _Sharded(_DynamicModule):
                 raise _native.Error(f"worker {rank}: {failure}")
         return [result for result, _ in outcomes]
 
+    def _start(self, batch: Batch) -> Exchange:
+        return Exchange(self._front, batch, self.group, self.training and self._counts)
+
+    def _exchange_for(self, batch: Batch, source: object) -> Exchange:
+        for i, (prefetched, exchange) in enumerate(self._prefetched):
+            if prefetched is source and exchange.counted == (self.training and self._counts):
+                del self._prefetched[i]
+                return exchange
+        return self._start(batch)
+
     # The sizes of the messages depend on the keys.
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _fetch(self, keys: Tensor, bags: Bags) -> Tensor:
-        options, workers = self.table.options, self._shard[1]
-        counted = self.training and (options.admit_after > 1 or options.eviction == "lfu")
-        distinct, places = keys.new_empty(keys.shape), row_numbers(keys)
-        occurrences = row_numbers(keys) if counted else None
-        sizes = keys.new_empty((2, workers))
-        _native.partition(keys, distinct, places, sizes[0], occurrences)
-        dist.all_to_all_single(sizes[1], sizes[0], group=self.group)
-        sent, received = sizes.tolist()
-        route = _Route(sent, received, self.group)
-
-        owned = route.forth(distinct)
-        if occurrences is not None:
-            self._trainable.rows(owned.repeat_interleave(route.forth(occurrences)), inserts=True)
-        rows = look_up(self._trainable, self.anchor, owned, NO_BAGS, self.training and not counted)
-        out: Tensor = _Deliver.apply(rows, places, bags, route, 1 / workers if self.average else 1)
+    def _fetch(self, batch: Batch, source: object = None) -> Tensor:
+        exchange = self._exchange_for(batch, source)
+        owned, repeated = exchange.owned_keys()
+        if repeated is not None:
+            self._trainable.group.insert(repeated)
+        rows = look_up(self._trainable, self.anchor, owned, self.training and repeated is None)
+        out: Tensor = Deliver.apply(
+            rows,
+            batch.weights,
+            exchange,
+            1 / self._shard[1] if self.average else 1,
+            self.wire_dtype or rows.dtype,
+            partial(_send_keys, self._prefetched),
+        )
         return out
 
 
-class ShardedDynamicEmbedding(_Sharded, DynamicEmbedding):
+def _send_keys(prefetched: Iterable[tuple[object, Exchange]]) -> None:
+    for _, exchange in prefetched:
+        exchange.send_keys()
+
+
+class _ShardedTable(_Sharded, _OneTable):
+    def save(self, path: _storage.Path, notes: Mapping[str, str] | None = None) -> None:
+        """Writes a folder that all workers share, and that `load` reads on any number of them."""
+        _folders.save(path, self.table, notes, self._shard, self._together)
+
+    def load(self, path: _storage.Path, *, rows_only: bool = False) -> dict[str, str]:
+        """Takes this worker's keys from a folder or a single file, and returns its notes."""
+        load = super().load
+        return self._together(lambda: load(path, rows_only=rows_only))[0]
+
+
+class _ShardedCollection(_Sharded, _Collection):
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def prefetch(self, batch: Any) -> None:
+        """Starts to exchange a later batch's sizes and keys, and does not wait. Call it before the
+        present batch's forward pass: the keys then leave during the backward pass, and `forward`
+        of the same, unchanged object finds them there. No table changes until then."""
+        self._prefetched.append((batch, self._start(self._parse(batch)[0])))
+
+
+class ShardedDynamicEmbedding(_ShardedTable, DynamicEmbedding):
     """`DynamicEmbedding` over the workers of `group`, by default all."""
 
 
-class ShardedDynamicEmbeddingBag(_Sharded, DynamicEmbeddingBag):
+class ShardedDynamicEmbeddingBag(_ShardedTable, DynamicEmbeddingBag):
     """`DynamicEmbeddingBag` over the workers of `group`, by default all."""
+
+
+class ShardedDynamicEmbeddingBagCollection(_ShardedCollection, DynamicEmbeddingBagCollection):
+    """`DynamicEmbeddingBagCollection` over the workers of `group`, by default all."""
+
+
+class ShardedDynamicEmbeddingCollection(_ShardedCollection, DynamicEmbeddingCollection):
+    """`DynamicEmbeddingCollection` over the workers of `group`, by default all."""

@@ -14,7 +14,7 @@ Device = torch.device | str | int | None
 
 
 class TableStats(NamedTuple):
-    """Counts and memory. An optimizer's step counts as lookups too."""
+    """Counts and memory."""
 
     size: int
     capacity: int
