@@ -243,8 +243,10 @@ void RunTeam(Call<gpu>& call, int64_t width, const Program& program) {
           : Min<int64_t>(resident, Max(spread, CeilDiv(width, GpuTeam::kThreads)));
   // Given back at once, so that a call's second program cannot run out of memory.
   const ScratchScope::Frame frame(call);
-  LaunchTogether(call, TeamKernel<Program>, {blocks, GpuTeam::kThreads}, program,
-                 call.Scratch<uint32_t>(2 * GpuTeam::kThreads));
+  auto* counts = call.Scratch<uint32_t>(2 * GpuTeam::kThreads);
+  const Grid grid{blocks, GpuTeam::kThreads};
+  blocks == 1 ? Launch(call, TeamKernel<Program>, grid, program, counts)
+              : LaunchTogether(call, TeamKernel<Program>, grid, program, counts);
 }
 
 }  // namespace mshadow::detail

@@ -13,6 +13,7 @@ struct alignas(16) MemberPrograms {
   InsertKeys<Key, DType> insert;
   UpdateWaitingList<Key> waiting;
   int64_t first_candidate, candidates;  ///< Its scratch for eviction, that for each key aside.
+  uint32_t scan_start;  ///< What a pass over the scores of all earlier tables costs, in keys.
 };
 
 /// What a table's SizeReport and its waiting list's will say of this call.
@@ -77,12 +78,21 @@ struct EvictJobs : MemberJobs<Key, DType> {
   int32_t *unkept_candidates, *eligible_rows;
   WideRank* ranks;
   uint32_t* counters;
+  uint32_t scan_total;
+
+  /// When the queues are renewed, a large table needs blocks even for a few keys.
+  MSHADOW_XINLINE uint32_t Start(uint32_t t) const {
+    const uint32_t keys = MemberJobs<Key, DType>::Start(t);
+    if (this->lookup.record.flags->renews_queues == 0) return keys;
+    return keys + (t < this->count ? this->programs[t].scan_start : scan_total);
+  }
 
   MSHADOW_XINLINE void Set(uint32_t t, Program* program) const {
     const MemberPrograms<Key, DType>& member = this->programs[t];
     program->insert = member.insert.insert;
     this->Assign(t, &program->insert);
-    const int64_t first = member.first_candidate + Program::kCandidatesPerKey * this->Start(t);
+    const int64_t first =
+        member.first_candidate + Program::kCandidatesPerKey * this->lookup.record.TableStart(t);
     program->evicted = {program->insert.victims, nullptr, nullptr, evicted + t};
     program->result = results + t;
     program->most_candidates = member.candidates + Program::kCandidatesPerKey * program->insert.n;
@@ -195,7 +205,7 @@ class GroupInserts {
                EvictJobs<Key, DType>{jobs, looked_up, call.template Scratch<int64_t>(tables),
                                      call.template Scratch<int32_t>(most),
                                      call.template Scratch<int32_t>(most),
-                                     call.template Scratch<WideRank>(most), counters},
+                                     call.template Scratch<WideRank>(most), counters, scan_total_},
                teams);
     }
     RunTeams(call, n, InsertJobs<Key, DType>{jobs, looked_up}, teams);
@@ -210,6 +220,9 @@ class GroupInserts {
   }
 
  private:
+  /// A key's share of renewing a queue takes about as long as reading this many scores.
+  static constexpr int64_t kRowsPerKey = 64;
+
   /// Scratch for a table's eviction, beside that for each key. What it has beyond its needs lets
   /// its queue last for dozens of small batches, and comes to 48 MB for the whole group.
   static int64_t CandidatesFor(int64_t limit, size_t tables) {
@@ -225,18 +238,21 @@ class GroupInserts {
     if (!programs_.empty() && scored == scored_) return;
 
     std::vector<MemberPrograms<Key, DType>> programs;
-    candidates_ = 0;
+    candidates_ = scan_total_ = 0;
     for (auto* engine : layout.engines) {
       const ScratchScope::Frame frame(call);
       const auto insert = engine->Prepare(call, Operation::kFindOrInsert, {}, nullptr, {}).insert;
       const int64_t candidates =
           insert.evicts_at > 0 ? CandidatesFor(insert.evicts_at, layout.tables.size()) : 0;
-      auto& added = programs.emplace_back(MemberPrograms<Key, DType>{
-          engine->ProgramFor(insert, nullptr, /*writes_state=*/false),
-          engine->PrepareWaiting(call, nullptr, nullptr, nullptr, 0), candidates_, candidates});
+      auto& added = programs.emplace_back(
+          MemberPrograms<Key, DType>{engine->ProgramFor(insert, nullptr, /*writes_state=*/false),
+                                     engine->PrepareWaiting(call, nullptr, nullptr, nullptr, 0),
+                                     candidates_, candidates, scan_total_});
       added.insert.insert.faults.call = added.waiting.faults.call =
           layout.LabelOf(programs.size() - 1);
       candidates_ += candidates;
+      const int64_t scan = Max<int64_t>(insert.evicts_at, 0) / kRowsPerKey;
+      scan_total_ = static_cast<uint32_t>(Min(scan_total_ + scan, kMaxRows));
       admits_ |= insert.admission.active();
     }
     programs_.emplace_back(call, programs);
@@ -276,6 +292,7 @@ class GroupInserts {
   std::vector<ConstantList<MemberPrograms<Key, DType>>> programs_;
   size_t scored_ = 0;
   int64_t candidates_ = 0;
+  uint32_t scan_total_ = 0;
   bool admits_ = false;
 };
 

@@ -29,11 +29,13 @@ struct JaggedBatch {
   /// Optional: a factor for each key's row.
   Tensor<Device, 1, float> weights{};
 
+  // NOLINTBEGIN(readability-redundant-member-init): so that a brace list may leave them out.
   /// Optional: each feature's number of keys, in the batch's order. Without them a table has room
   /// for a step only if it has room for the keys of all features.
   std::vector<int64_t> sizes{};
   /// Optional: the group's number of each feature of the batch. No result depends on the order.
   std::vector<int> order{};
+  // NOLINTEND(readability-redundant-member-init)
 
   /// Whether each bag gives a row. If not, each key does, as a sequence model needs.
   bool pooled = true;

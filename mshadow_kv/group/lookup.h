@@ -89,7 +89,7 @@ struct LookupRecord {
         pooled(shape.pooled) {
     const auto take = [&](auto*& array, int64_t count) {
       array = reinterpret_cast<std::remove_reference_t<decltype(array)>>(words);
-      words += count * sizeof(*array) / sizeof(*words);
+      words = reinterpret_cast<int32_t*>(array + count);
     };
     take(versions, shape.tables), take(keys, shape.keys), take(flags, 1);
     take(table_starts, shape.tables + 1), take(place_starts, shape.tables + 1);

@@ -43,7 +43,16 @@ bool RoundTrip() {
   values = expr::take(rows, table.values()) + 1;
   const TensorContainer<cpu, 2, mshadow::half::half_t> host(values.shape_);
   Copy(host, values);
-  return host[2][0] == 9;
+  if (host[2][0] != 9) return false;
+
+  kv::TableGroup<xpu, int64_t, mshadow::half::half_t> group({{"only", &table}});
+  kv::GroupLookup<xpu> lookup;
+  const kv::JaggedBatch<xpu, int64_t> batch{keys, 3};
+  group.FindOrInsert(batch, values, &lookup);
+  group.Update(kv::Sgd(0.25), lookup, values);
+  group.Find(batch, values);
+  Copy(host, values);
+  return host[2][0] == 2;
 }
 
 }  // namespace client

@@ -50,6 +50,7 @@ class GroupTest : public DeviceTest {
       alone_.push_back(std::make_unique<Table>(each, stream()));
     }
     std::vector<typename Group::Feature> given;
+    given.reserve(features.size());
     for (const auto& [table, pooling, padded] : features) {
       given.push_back({"f" + std::to_string(given.size()), members_[table].get(), pooling,
                        padded ? std::optional(kPadding) : std::nullopt});

@@ -363,4 +363,4 @@ def test_a_step_is_one_native_call_each_way(device):
 
     bags._front._native = Counting()
     bags(dict.fromkeys(bags.tables, all_ids(device))).values().sum().backward()
-    assert [name for name in calls if name != "words"] == ["find_or_insert", "adam"]
+    assert calls == ["find_or_insert", "adam"]

@@ -1,4 +1,4 @@
-"""A worker of sharded_test.py: `torchrun sharded_collection_worker.py DEVICE BACKEND FOLDER STEP`."""
+"""A worker of sharded_test.py. Its arguments are the device, backend, folder and first step."""
 
 import sys
 from pathlib import Path

@@ -109,12 +109,11 @@ void WeightGrad(const Group& self, const py::handle& out_object, const py::tuple
 }  // namespace
 
 py::class_<Group> BindGroup(py::module_& module) {
+  module.def("lookup_words", [](int64_t features, int64_t tables, int64_t keys, int64_t bags) {
+    return kv::LookupShape{features, tables, keys, bags}.Words();
+  });
   return py::class_<Group>(module, "Group")
       .def(py::init<const py::list&>())
-      .def("words",
-           [](const Group& self, int64_t keys, int64_t bags) {
-             return kv::LookupShape{self.shape().features, self.shape().tables, keys, bags}.Words();
-           })
       .def("arrange", RunForward<Forward::kArrange>)
       .def("find", RunForward<Forward::kFind>)
       .def("find_or_insert", RunForward<Forward::kFindOrInsert>)

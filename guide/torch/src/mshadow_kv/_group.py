@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -42,11 +43,6 @@ class Lookup(NamedTuple):
     weighted: bool
     partitioned: bool = False
 
-    @staticmethod
-    def of(words: Tensor, batch: Batch) -> "Lookup":
-        weighted = batch.weights is not None
-        return Lookup(words, batch.keys.shape[0], batch.bags, batch.pooled, weighted)
-
     def copy(self) -> "Lookup":
         return self._replace(words=self.words.clone())
 
@@ -77,6 +73,8 @@ class Group:
     def describe(self, features: Sequence[Feature]) -> None:
         self.features = features
         self.width = sum(self.storages[feature.table].dim for feature in features)
+        words = partial(_native.lookup_words, len(features), len(self.storages))
+        self._words = words(0, 0), words(1, 0) - words(0, 0), words(0, 1) - words(0, 0)
         self._discard_native()
 
     def notice(self, replaced: bool) -> None:
@@ -106,6 +104,12 @@ class Group:
 
     def output_shape(self, keys: int, bags: int, pooled: bool) -> tuple[int, int]:
         return (bags, self.width) if pooled else (keys, self.widest)
+
+    def words_for(self, batch: Batch) -> int:
+        """A lookup's size. It is linear, so the compiler's symbolic sizes need no C++."""
+        fixed, per_key, per_bag = self._words
+        count: int = fixed + per_key * batch.keys.shape[0] + per_bag * batch.bags
+        return count
 
     def read(self, batch: Batch, inserts: bool) -> tuple[Tensor, Lookup]:
         native, lookup = self.native, self._room_for(batch)
@@ -147,8 +151,10 @@ class Group:
         return sums
 
     def _room_for(self, batch: Batch) -> Lookup:
-        words = self.native.words(batch.keys.shape[0], batch.bags)
-        return Lookup.of(self.like.new_empty(words, dtype=torch.int32), batch)
+        words = self.like.new_empty(self.words_for(batch), dtype=torch.int32)
+        return Lookup(
+            words, batch.keys.shape[0], batch.bags, batch.pooled, batch.weights is not None
+        )
 
     def _output_for(self, lookup: Lookup) -> Tensor:
         return self.like.new_empty(self.output_shape(lookup.keys, lookup.bags, lookup.pooled))

@@ -1,20 +1,30 @@
 """What Inductor must be told about operators that change tables."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
+import torch
+from torch import Tensor
 from torch._inductor import config
 from torch.library import EffectType  # type: ignore[attr-defined]
 
 
-def keep_out_of_cuda_graphs(*names: str) -> None:
-    """A replay would skip their Python. Inductor misses the tag `cudagraph_unsafe` behind an
-    effect."""
-    config.custom_should_partition_ops += names
+def register_effectful(name: str, op: Any, fake: Callable[..., Tensor]) -> None:
+    """So that the compiler neither merges, drops, reorders nor replays its calls."""
+
+    def trace(*arguments: Any) -> Tensor:
+        _keep_in_order(getattr(torch.ops.mshadow_kv, name).default)
+        return fake(*arguments)
+
+    op.register_fake(trace)
+    op.register_effect(EffectType.ORDERED)
+    # A replay would skip its Python. Inductor misses the tag `cudagraph_unsafe` behind an effect.
+    config.custom_should_partition_ops += [f"mshadow_kv::{name}"]
 
 
 @functools.cache
-def keep_in_order(op: Any) -> None:
+def _keep_in_order(op: Any) -> None:
     """PyTorch 2.11 files an effect's predecessor under its buffer's name and looks for it under its
     operation's, so it swaps two lookups where that saves memory. This files it under the latter.
     It is called once an operator is traced, as the imports take seconds."""
@@ -26,8 +36,9 @@ def keep_in_order(op: Any) -> None:
     def lower(*arguments: Any) -> Any:
         first, before = len(V.graph.operations), V.graph.effectful_ops.get(EffectType.ORDERED)
         results = call(*arguments)
-        for operation in V.graph.operations[first:] if before is not None else ():
-            V.graph.additional_star_deps[operation.get_operation_name()].add(before.get_name())
+        if before is not None:
+            for operation in V.graph.operations[first:]:
+                V.graph.additional_star_deps[operation.get_operation_name()].add(before.get_name())
         return results
 
     register_lowering(op, type_promotion_kind=None)(lower)

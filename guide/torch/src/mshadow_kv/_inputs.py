@@ -15,15 +15,15 @@ class Bags(NamedTuple):
     """One feature of a dict. Without `lengths`, its bags have one length."""
 
     ids: Tensor
-    count: int
+    samples: int
     lengths: Tensor | None = None
     weights: Tensor | None = None
 
     def all_lengths(self) -> Tensor:
         if self.lengths is not None:
             return self.lengths
-        length = self.ids.shape[0] // max(self.count, 1)
-        return self.ids.new_full((self.count,), length, dtype=torch.int64)
+        length = self.ids.shape[0] // max(self.samples, 1)
+        return self.ids.new_full((self.samples,), length, dtype=torch.int64)
 
 
 def order_of(names: Sequence[str], numbers: Mapping[str, int]) -> list[int]:
@@ -84,11 +84,11 @@ def bags_of(name: str, given: Any, as_keys: AsKeys) -> Bags:
 def joined(features: Mapping[str, Bags], order: Sequence[int], pooled: bool) -> Batch:
     parts = list(features.values())
     keys, sizes = torch.cat([part.ids for part in parts]), [part.ids.shape[0] for part in parts]
-    count = parts[0].count
+    count = parts[0].samples
     for name, part in features.items():
-        if part.count != count:
+        if part.samples != count:
             first = next(iter(features))
-            raise ValueError(f"feature '{name}' has {part.count} samples, and '{first}' {count}")
+            raise ValueError(f"feature '{name}' has {part.samples} samples, and '{first}' {count}")
     lengths = weights = None
     if any(part.lengths is not None for part in parts):
         lengths = torch.cat([part.all_lengths() for part in parts])

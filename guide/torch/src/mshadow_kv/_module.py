@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from . import _storage
 from ._gradients import Gradient, by_key
 from ._group import Batch, Feature, Group
-from ._lookup import Trainable, look_up
+from ._lookup import look_up
 from ._storage import WHOLE, Shard
+from ._trainable import Trainable
 from .table import HashTable
 
 Result = TypeVar("Result")

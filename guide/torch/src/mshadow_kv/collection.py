@@ -175,7 +175,7 @@ class DynamicEmbeddingBagCollection(_Collection):
 
 
 class DynamicEmbeddingCollection(_Collection):
-    """TorchRec's `EmbeddingCollection`: as `DynamicEmbeddingBagCollection`, but it does not pool."""
+    """TorchRec's `EmbeddingCollection`: `DynamicEmbeddingBagCollection` without pooling."""
 
     _pooled = False
 

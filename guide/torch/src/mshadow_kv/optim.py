@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ._gradients import Gradient
-from ._lookup import Trainable
+from ._trainable import Trainable
 
 __all__ = ["SGD", "Adagrad", "Adam", "Ftrl", "RowWiseAdagrad"]
 
