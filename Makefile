@@ -39,7 +39,7 @@ TESTS := $(filter %_test.cc,$(SOURCES))
 TESTS_gpu := $(filter-out test/guide/% test/io/faults_test.cc test/table/process_test.cc,$(TESTS))
 TESTS_cpu := $(TESTS) test/io/disk.cc $(filter-out %/main.cc,$(TRAINER))
 TESTS_asan := $(TESTS_cpu)
-TESTS_tsan := $(filter test/table/% test/aggregate/% test/io/concurrency% test/io/disk%,$(TESTS_cpu)) \
+TESTS_tsan := $(filter test/table/% test/group/table% test/aggregate/% test/io/concurrency% test/io/disk%,$(TESTS_cpu)) \
   test/build/plain_openmp.cc
 TUTORIALS := basics operator expression tables clicks manual
 ARCHITECTURES ?= 75 120

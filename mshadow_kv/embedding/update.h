@@ -37,13 +37,13 @@ void RequireRule(const Call<Device>& call, const Rule& rule) {
   rule.step.Check(call, "step");
 }
 
-/// A sink that applies a rule to each row and its state.
-template <typename Rule, typename DType>
+/// A sink that applies a rule to each row and its state. It may hold the rule by reference.
+template <typename Rule, typename DType, typename HeldRule = Rule>
 struct UpdateRows {
   using Real = Accumulator<DType>;
   static constexpr int kSlots = Max(Rule::kStates, 1);
 
-  Rule rule;
+  HeldRule rule;
   Matrix<DType> weights;
   Matrix<float> state;
   const uint32_t* positions;

@@ -71,20 +71,22 @@ struct UpdateTables : RankedTables<Key, DType> {
 
   MSHADOW_XINLINE const UpdateTables& Ready() const { return *this; }
 
-  template <int n, typename Tree>
-  MSHADOW_XINLINE RunSummer<n, Matrix<DType>, UpdateRows<Rule, DType>> SummerOf(
-      Run* run, const Tree& tree) const {
-    const uint32_t rank = this->Resolve(run);
+  template <int n, typename Term, typename Tree>
+  MSHADOW_XINLINE void Sum(const Lanes& lanes, Piece piece, const Term* terms,
+                           const Tree& tree) const {
+    const uint32_t rank = this->Resolve(&piece.run);
     const MemberView<Key, DType>& member = this->ranked[rank];
     const uint32_t width = member.width, state_width = Rule::kStates * (Rule::kRowWise ? 1 : width);
-    return {this->source,
-            {rules[rank],
-             {member.values, 0, width, width},
-             {member.state, 0, state_width, state_width},
-             this->batch.positions,
-             kIsNarrowFloat<DType> ? this->bounds.starts[rank] : 0},
-            ColumnsOfRow<n>(width, Device::kDevCPU),
-            tree};
+    const RunSummer<n, Matrix<DType>, UpdateRows<Rule, DType, const Rule&>> summer{
+        this->source,
+        {rules[rank],
+         {member.values, 0, width, width},
+         {member.state, 0, state_width, state_width},
+         this->batch.positions,
+         kIsNarrowFloat<DType> ? this->bounds.starts[rank] : 0},
+        ColumnsOfRow<n>(width, Device::kDevCPU),
+        tree};
+    summer.Sum(lanes, summer.sink, piece, terms);
   }
 };
 
@@ -163,14 +165,16 @@ struct StoreSums : RankedTables<Key, DType> {
 
   MSHADOW_XINLINE const StoreSums& Ready() const { return *this; }
 
-  template <int n, typename Tree>
-  MSHADOW_XINLINE RunSummer<n, Matrix<DType>, Sink> SummerOf(Run* run, const Tree& tree) const {
-    const MemberView<Key, DType>& member = this->ranked[this->Resolve(run)];
-    run->row += place_starts[member.table];
+  template <int n, typename Term, typename Tree>
+  MSHADOW_XINLINE void Sum(const Lanes& lanes, Piece piece, const Term* terms,
+                           const Tree& tree) const {
+    const MemberView<Key, DType>& member = this->ranked[this->Resolve(&piece.run)];
+    piece.run.row += place_starts[member.table];
     Columns columns = ColumnsOfRow<n>(member.width, Device::kDevCPU);
     if (!packs) columns.packed = 0;
-    const Sink sink{sums, Undivided()};
-    return {this->source, sink, columns, tree};
+    const RunSummer<n, Matrix<DType>, Sink> summer{this->source, Sink{sums, Undivided()}, columns,
+                                                   tree};
+    summer.Sum(lanes, summer.sink, piece, terms);
   }
 };
 

@@ -174,15 +174,18 @@ struct StoreBags {
 
   MSHADOW_XINLINE const StoreBags& Ready() const { return *this; }
 
-  template <int n, typename Tree>
-  MSHADOW_XINLINE RunSummer<n, Matrix<DType>, StoreBag<DType>> SummerOf(Run* run,
-                                                                        const Tree& tree) const {
-    const auto [f, sample] = lookup.record.bags(run->row);
+  template <int n, typename Term, typename Tree>
+  MSHADOW_XINLINE void Sum(const Lanes& lanes, const Piece& piece, const Term* terms,
+                           const Tree& tree) const {
+    const uint32_t bag = piece.run.row;
+    const auto [f, sample] = lookup.record.bags(bag);
     const FeatureView<Key, DType>& feature = lookup.group.features[f];
-    return {lookup.RowsOf(feature),
-            {out.Row(sample) + feature.column, feature.mean ? lookup.record.CountOf(run->row) : 1},
-            ColumnsOfRow<n>(feature.width, Device::kDevCPU),
-            tree};
+    const RunSummer<n, Matrix<DType>, StoreBag<DType>> summer{
+        lookup.RowsOf(feature),
+        {out.Row(sample) + feature.column, feature.mean ? lookup.record.CountOf(bag) : 1},
+        ColumnsOfRow<n>(feature.width, Device::kDevCPU),
+        tree};
+    summer.Sum(lanes, summer.sink, piece, terms);
   }
 };
 

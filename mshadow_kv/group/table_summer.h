@@ -6,7 +6,7 @@
 
 namespace mshadow::detail {
 
-/// A summer that makes each run's own: `sink.SummerOf<n>(&run, tree)`, which may renumber its row.
+/// A summer whose sink makes a RunSummer for each piece, from the table of its run.
 template <int n, typename Acc, typename Tables>
 struct TableSummer {
   static constexpr int kPacket = n;
@@ -16,10 +16,9 @@ struct TableSummer {
   PieceTree<Acc> tree;
 
   template <typename Term>
-  MSHADOW_XINLINE void Sum(const Lanes& lanes, const Tables& ready, Piece piece,
+  MSHADOW_XINLINE void Sum(const Lanes& lanes, const Tables& ready, const Piece& piece,
                            const Term* terms) const {
-    const auto summer = ready.template SummerOf<n>(&piece.run, tree);
-    summer.Sum(lanes, summer.sink, piece, terms);
+    ready.template Sum<n>(lanes, piece, terms, tree);
   }
 };
 

@@ -117,8 +117,6 @@ struct UnsortedTerms {
 /// What the gradient of key `i`'s row is a multiple of, weight aside: a row of its part's gradient.
 template <typename Key, typename DType>
 struct KeyTerm {
-  using Real = Accumulator<DType>;
-
   const FeatureView<Key, DType>& feature;
   uint32_t row;
   uint32_t count;  ///< What that row is divided by.

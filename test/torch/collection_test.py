@@ -248,6 +248,7 @@ def test_bad_batches_name_their_features(device):
         ({**whole, "tags": ids[:3]}, "'tags' has 3 samples"),
         ({**whole, "item": ids.float()}, "'item' must be torch.int64"),
         ({**whole, "item": ids.view(1, 2, 2)}, "'item' must be 1-D, 2-D or jagged"),
+        (kv.JaggedBatch(NAMES, ids, lengths=ids * 0 + 1, weights=ids[:0]), "weights must have 4"),
         (ids, "must be a JaggedBatch"),
     ]
     for batch, cause in cases:

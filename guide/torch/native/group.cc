@@ -49,10 +49,10 @@ class Batch {
   void With(Stream<Device>* stream, const Use& use) const {
     const auto with = [&](auto zero) {
       using Offset = decltype(zero);
+      const auto keys = Vector<int64_t>(stream, keys_);
       use(kv::JaggedBatch<Device, int64_t, Offset>{
-          Vector<int64_t>(stream, keys_), bags_, Vector<Offset>(stream, offsets_),
-          Vector<Offset>(stream, lengths_), Vector<float>(stream, weights_), sizes_, order_,
-          pooled_, has_spare_keys_});
+          keys, bags_, Vector<Offset>(stream, offsets_), Vector<Offset>(stream, lengths_),
+          Vector<float>(stream, weights_, keys.size(0)), sizes_, order_, pooled_, has_spare_keys_});
     };
     if (!offsets_ && !lengths_) return with(int64_t{});
     (offsets_ ? offsets_ : lengths_).template Dispatch<int32_t, int64_t>(with);
