@@ -6,6 +6,7 @@
 #include "backward.h"
 #include "insert.h"
 #include "partition.h"
+#include "plain_lookup.h"
 #include "pool.h"
 
 namespace mshadow::kv {
@@ -254,10 +255,18 @@ class TableGroup {
     const auto checked = detail::CheckBatch(call, layout_, batch);
     const LookupShape& shape = checked.shape;
     const bool inserts = use == KeyUse::kFindOrInsert;
-    if (out != nullptr) RequireOutput(call, *out, shape);
+    if (out != nullptr) {
+      RequireOutput(call, *out, shape);
+      detail::RequireApart(call, "out and keys", *out, batch.keys);
+    }
     const View view = ViewOf(lookup != nullptr ? lookup->Renew(call, shape)
                                                : call.template Scratch<int32_t>(shape.Words()),
                              shape);
+    if (out != nullptr && detail::IsPlain(call, layout_, batch, inserts)) {
+      detail::LookUpPlain(call, layout_, batch.keys, view, detail::PlanOf(*out), inserts);
+      if (lookup != nullptr) lookup->shape_ = shape;
+      return call.Finish();
+    }
     const auto tree = detail::TreeForBags(call, layout_, shape.keys,
                                           out != nullptr && checked.may_have_long_bags);
     const auto teams =
@@ -265,22 +274,13 @@ class TableGroup {
     const detail::Upload upload(call, checked.sources,
                                 inserts ? inserts_.SubmittedAfter(layout_, checked.most_keys)
                                         : std::vector<detail::Submitted>());
-    // A table's own gather reads rows in host memory several times faster.
-    const bool is_one_gather = out != nullptr && !shape.pooled && shape.features == 1 &&
-                               batch.offsets.size(0) + batch.lengths.size(0) == 0 &&
-                               !batch.has_spare_keys && !layout_.features[0].has_padding;
-    if (is_one_gather) layout_.engines[0]->SecureGather(call, shape.keys);
     if (inserts) {
       for (auto* engine : layout_.engines) engine->RebalanceIfDue(call);
     }
     detail::Arrange(call, batch.lengths, checked.view, upload, view, use, teams, tree.arrivals);
     if (lookup != nullptr) lookup->shape_ = shape;
     insert(view, checked.most_keys, upload.second(), teams);
-    if (is_one_gather) {
-      layout_.engines[0]->Gather(call, view.record.rows, detail::PlanOf(*out));
-    } else if (out != nullptr) {
-      detail::WriteOutput(call, layout_, view, detail::PlanOf(*out), tree);
-    }
+    if (out != nullptr) detail::WriteOutput(call, layout_, view, detail::PlanOf(*out), tree);
     call.Finish();
   }
 

@@ -56,6 +56,17 @@ struct Index {
   /// Starts to load the bucket that Find() reads first.
   void Prefetch(Key key) const { PrefetchLine(buckets + HomeOf(hasher(key), bucket_count)); }
 
+  /// For a short batch on the GPU, which takes as long as its longest probe: starts to load the
+  /// buckets that follow the first.
+  MSHADOW_XINLINE void PrefetchOverflow([[maybe_unused]] Key key) const {
+#ifdef __CUDA_ARCH__
+    constexpr uint32_t kAhead = 3;  // Covers all but the longest probes of a full index.
+    const uint32_t home = HomeOf(hasher(key), bucket_count);
+    for (uint32_t k = 1; k <= kAhead; ++k)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(buckets + Min(home + k, bucket_count - 1)));
+#endif
+  }
+
   /// Writes whole buckets, in packets, which spares the memory from reading them first.
   template <typename Team>
   MSHADOW_XINLINE void Clear(Team& team) const {

@@ -97,12 +97,15 @@ struct BatchInsert {
 
   /// The CPU asks for a key's bucket this many keys ahead, so that its cache misses overlap.
   static constexpr int64_t kAhead = 16;
+  /// Up to this many keys, the GPU's memory has time to spare for buckets that may not be needed.
+  static constexpr int64_t kPrefetchedBatch = 1 << 12;
 
   MSHADOW_XINLINE int32_t Find(const Index<Key>& index, int64_t i) const {
     if (has_rows) return rows[i];
 #ifndef __CUDA_ARCH__
     index.Prefetch(keys[Min(i + kAhead, n - 1)]);
 #endif
+    if (n <= kPrefetchedBatch) index.PrefetchOverflow(keys[i]);
     return rows[i] = index.Find(keys[i]);
   }
 

@@ -163,17 +163,19 @@ def steps(data: Data, forward: Forward) -> None:
         forward(batch).backward(data.grad)
 
 
-def eager_microseconds(data: Data, forward: Forward) -> float:
-    """By the host's clock, back to back: the median of 9 runs."""
+def eager_microseconds(data: Data, ways: dict[str, Forward]) -> dict[str, float]:
+    """By the host's clock, back to back: the median of 15 runs. The ways take turns, as the host's
+    speed drifts."""
 
-    def run() -> float:
+    def run(forward: Forward) -> float:
         start = time.perf_counter()
         for _ in range(4):
             steps(data, forward)
         torch.cuda.synchronize()
         return 1e6 * (time.perf_counter() - start) / (4 * BATCHES)
 
-    return statistics.median([run() for _ in range(10)][1:])
+    rounds = [{name: run(forward) for name, forward in ways.items()} for _ in range(16)][1:]
+    return {name: statistics.median(each[name] for each in rounds) for name in ways}
 
 
 def graph_microseconds(
@@ -208,34 +210,32 @@ def check(data: Data, ours: Forward) -> None:
     torch.testing.assert_close(ours(0)[:, -data.tables[last].dim :], expected)
 
 
-def fbgemm_times(data: Data, expected: Tensor | None = None) -> dict[str, float]:
-    """The faster of its two forward kernels, each time."""
-    if not has_fbgemm():
-        return {}
-    times = []
-    for second_kernel in (False, True):
-        forward = fbgemm(data, second_kernel)
-        out = trained_output(data, forward)
-        if expected is not None:
-            torch.testing.assert_close(out, expected, rtol=1e-3, atol=1e-3)
-        times.append((eager_microseconds(data, forward), graph_microseconds(data, forward)))
-        del forward
-    return dict(zip(("fbgemm_eager", "fbgemm"), map(min, zip(*times, strict=True)), strict=True))
+def fbgemm_times(data: Data) -> dict[str, float]:
+    """In a graph, by the faster of its two forward kernels."""
+    ways = [fbgemm(data, second_kernel) for second_kernel in (False, True)]
+    for forward in ways:
+        steps(data, forward)
+    return {"fbgemm": min(graph_microseconds(data, forward) for forward in ways)}
 
 
 def measure(data: Data) -> dict[str, float]:
     ours = Ours(data)
     check(data, ours)
     trained = trained_output(data, ours)
+    peers = {f"fbgemm_{k}": fbgemm(data, k == 1) for k in range(2 if has_fbgemm() else 0)}
+    for peer in peers.values():
+        torch.testing.assert_close(trained_output(data, peer), trained, rtol=1e-3, atol=1e-3)
     # Once tables have been captured, eager lookups wait, so those come first.
-    times = {"eager": eager_microseconds(data, ours), "graph": graph_microseconds(data, ours)}
-    ours = Ours(data, knows_sizes=True)
-    times["eager_with_sizes"] = eager_microseconds(data, ours)
+    ways = {"eager": ours, "eager_with_sizes": Ours(data, knows_sizes=True), **peers}
+    times = eager_microseconds(data, ways)
+    times["graph"] = graph_microseconds(data, ours)
+    if peers:
+        times["fbgemm_eager"] = min([times.pop(name) for name in peers])
+        times["fbgemm"] = min(graph_microseconds(data, peer) for peer in peers.values())
     ours = Ours(data, full=True)
     steps(data, ours)
     times["full"] = graph_microseconds(data, ours)
-    times["evicting"] = graph_microseconds(data, ours, ours.renew)
-    return times | fbgemm_times(data, trained)
+    return times | {"evicting": graph_microseconds(data, ours, ours.renew)}
 
 
 def on_the_gpu(work: Callable[[Data], dict[str, float]], name: str) -> dict[str, float]:

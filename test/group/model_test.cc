@@ -237,6 +237,15 @@ TYPED_TEST(GroupModel, PlainSumsOfAlignedRows) {
   this->Run(30, 100, 6, 20000);
 }
 
+TYPED_TEST(GroupModel, OneTable) {
+  auto tiered = this->Table(12, 0, kNone);
+  tiered.gpu_bytes = 20000, tiered.rebalance_every = 3;
+  for (const auto& table : {this->Table(16, 300, kLru), this->Table(3, 0, kNone, 2), tiered}) {
+    this->Build({table}, {{0}});
+    this->Run(200, 30, 8, 20000);
+  }
+}
+
 // Their queues of victims run low at different times.
 TYPED_TEST(GroupModel, FullTablesInSmallSteps) {
   this->Build({this->Table(4, 300, kLru), this->Table(4, 1200, kLru), this->Table(4, 500, kLru)},
