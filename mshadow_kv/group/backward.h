@@ -101,6 +101,16 @@ struct PrepareRules {
   }
 };
 
+template <typename Rule>
+struct PrepareOneRule {
+  Rule given;
+  Rule* prepared;
+
+  MSHADOW_XINLINE void operator()(int64_t /*rank*/, uint32_t /*table*/) const {
+    *prepared = Prepared(given);
+  }
+};
+
 /// One step of `rules`, of which there is one, or one for each table.
 template <typename Device, typename Key, typename DType, typename Rule>
 void UpdateGroup(Call<Device>& call, const GroupLayout<Device, Key, DType>& layout,
@@ -125,9 +135,13 @@ void UpdateGroup(Call<Device>& call, const GroupLayout<Device, Key, DType>& layo
   if (pass.size == 0) return;
 
   pass.is_scaled |= kIsNarrowFloat<DType>;  // Their rounding draws on the positions.
-  const Upload upload(call, pass.parts, rules);
   auto* prepared = call.template Scratch<Rule>(tables);
-  pass.Sort(call, upload, PrepareRules<Rule>{upload.second(), rules.size() > 1, prepared}, marks);
+  if (tables == 1 && pass.parts.size() == 1) {
+    pass.SortOneTable(call, PrepareOneRule<Rule>{rules[0], prepared}, marks);
+  } else {
+    const Upload upload(call, pass.parts, rules);
+    pass.Sort(call, upload, PrepareRules<Rule>{upload.second(), rules.size() > 1, prepared}, marks);
+  }
   using Tables = UpdateTables<Device, Rule, Key, DType>;
   const Tables sink{{layout.view().ranked, pass.bounds, pass.batch, pass.source}, prepared};
   auto tree = PieceTree<Real>::InScratch(call, pass.batch.arrivals, pass.size,

@@ -143,14 +143,19 @@ struct ListTerms {
   bool marks;  ///< Whether any table logs its changes.
 
   MSHADOW_XINLINE void operator()(int64_t i) const {
+    List(i, [&](uint32_t table) { return spans[table]; });
+  }
+
+  template <typename SpanOf>
+  MSHADOW_XINLINE void List(int64_t i, const SpanOf& span_of) const {
     const LookupView<Key, DType>& lookup = part.lookup;
     if ((part.first_term + i) % kPieceTerms == 0) arrivals[(part.first_term + i) / kPieceTerms] = 0;
     if (i >= lookup.used()) {
-      const TermSpan span = spans[lookup.group.table_count];
+      const TermSpan span = span_of(lookup.group.table_count);
       return Put(span.shift + static_cast<uint32_t>(i), span.none, {0, 0});
     }
     const auto [feature, row, count] = KeyTerm<Key, DType>::Of(lookup, i);
-    const TermSpan span = spans[feature.table];
+    const TermSpan span = span_of(feature.table);
     const int32_t own = lookup.CurrentRow(i, feature, span.stale != 0);
     const uint32_t column = !lookup.record.pooled     ? 0
                             : address.aligned_columns ? feature.aligned_column
@@ -167,6 +172,27 @@ struct ListTerms {
   MSHADOW_XINLINE void Put(uint32_t at, uint32_t key, const ScaledRow<Real>& term) const {
     out.keys[at] = key;
     out.terms != nullptr ? void(out.terms[at] = term) : void(out.values[at] = term.row);
+  }
+};
+
+/// PlaceTables and ListTerms in one launch, for one lookup in one table.
+template <typename Key, typename DType, typename ForTable>
+struct ListOneTable {
+  ListTerms<Key, DType> terms;
+  const DirectoryHeader<Key>* header;
+  TableBounds bounds;
+  ForTable for_table;
+
+  MSHADOW_XINLINE void operator()(int64_t i) const {
+    const LookupView<Key, DType>& lookup = terms.part.lookup;
+    const auto extent = static_cast<uint32_t>(header->occupancy.extent);
+    const bool stale = lookup.record.versions[0] != header->version + lookup.group.salt;
+    terms.List(i, [&](uint32_t table) { return TermSpan{0, 0, extent + table, stale}; });
+    if (i > 0) return;
+    bounds.bases[0] = bounds.starts[0] = 0;
+    bounds.bases[1] = extent + 1;
+    bounds.starts[1] = lookup.used();
+    for_table(0, 0);
   }
 };
 
@@ -226,26 +252,27 @@ class BackwardPass {
   template <typename Second, typename ForTable>
   void Sort(Call<Device>& call, const Upload<GradientPart<Key, DType>, Second>& upload,
             const ForTable& for_table, bool marks) {
-    const int64_t tables = layout_.tables.size();
-    const TermAddress address = JoinGradients(call);
-    batch = ScratchBatch(call, size, kMaxBatch);
-    bounds = {call.template Scratch<uint32_t>(tables + 1),
-              call.template Scratch<uint32_t>(tables + 1)};
-    terms = call.template Scratch<ScaledRow<Real>>(is_scaled ? size : 0);
-    const ScratchScope::Frame frame(call);
-    auto* spans = call.template Scratch<TermSpan>(parts.size() * (tables + 1));
-    const UnsortedTerms<Real> unsorted{call.template Scratch<uint32_t>(size),
-                                       call.template Scratch<uint32_t>(is_scaled ? 0 : size), terms,
-                                       bounds.bases + tables};
-    upload.ThenRun(
-        call, PlaceTables<Key, DType, ForTable>{upload.first(), static_cast<uint32_t>(parts.size()),
-                                                layout_.view(), bounds, spans, for_table});
-    for (size_t p = 0; p < parts.size(); ++p) {
-      ForEach(call, parts[p].lookup.record.size,
-              ListTerms<Key, DType>{parts[p], spans + p * (tables + 1), address, unsorted,
-                                    batch.arrivals, marks});
-    }
-    SortInto(call, batch, unsorted);
+    SortListed(call, marks, [&](ListTerms<Key, DType> list) {
+      const size_t tables = layout_.tables.size();
+      auto* spans = call.template Scratch<TermSpan>(parts.size() * (tables + 1));
+      upload.ThenRun(call, PlaceTables<Key, DType, ForTable>{
+                               upload.first(), static_cast<uint32_t>(parts.size()), layout_.view(),
+                               bounds, spans, for_table});
+      for (size_t p = 0; p < parts.size(); ++p) {
+        list.part = parts[p], list.spans = spans + p * (tables + 1);
+        ForEach(call, list.part.lookup.record.size, list);
+      }
+    });
+  }
+
+  /// Sort() of one part that is not partitioned, in a group of one table, with nothing to upload.
+  template <typename ForTable>
+  void SortOneTable(Call<Device>& call, const ForTable& for_table, bool marks) {
+    SortListed(call, marks, [&](const ListTerms<Key, DType>& list) {
+      ForEach(
+          call, size,
+          ListOneTable<Key, DType, ForTable>{list, layout_.members[0].header, bounds, for_table});
+    });
   }
 
   std::vector<GradientPart<Key, DType>> parts;
@@ -259,6 +286,23 @@ class BackwardPass {
   Matrix<DType> source{};  ///< The gradients, with a row at each place where a term can start.
 
  private:
+  /// `list_terms` gets the ListTerms of the first part, with no spans.
+  template <typename Lister>
+  void SortListed(Call<Device>& call, bool marks, const Lister& list_terms) {
+    const int64_t tables = layout_.tables.size();
+    const TermAddress address = JoinGradients(call);
+    batch = ScratchBatch(call, size, kMaxBatch);
+    bounds = {call.template Scratch<uint32_t>(tables + 1),
+              call.template Scratch<uint32_t>(tables + 1)};
+    terms = call.template Scratch<ScaledRow<Real>>(is_scaled ? size : 0);
+    const ScratchScope::Frame frame(call);
+    const UnsortedTerms<Real> unsorted{call.template Scratch<uint32_t>(size),
+                                       call.template Scratch<uint32_t>(is_scaled ? 0 : size), terms,
+                                       bounds.bases + tables};
+    list_terms(ListTerms<Key, DType>{parts[0], nullptr, address, unsorted, batch.arrivals, marks});
+    SortInto(call, batch, unsorted);
+  }
+
   /// A row-wise rule's bits depend on how its sums move in packets. So where the gradient's own
   /// layout would forbid those of a table alone, or there are several, they are copied.
   TermAddress JoinGradients(Call<Device>& call) {

@@ -142,6 +142,18 @@ TEST_F(TableGroupTest, SpareKeysAreLeftOut) {
   EXPECT_THAT(RowsOf(1, {2, 3}), Each(0));
 }
 
+TEST_F(TableGroupTest, SpareKeysOfOneTableAreLeftOut) {
+  BuildMany(1);
+  Group::Batch<> batch{Make<Key>({1, 2, 1, 3, 1}), 2, Make<int64_t>({0, 2, 3})};
+  batch.has_spare_keys = true;
+  const auto out = Empty<float>(Shape2(2, 4));
+  group_->FindOrInsert(batch, out, &lookup_);
+  group_->Update(kv::Sgd(-1), lookup_, Filled(out.shape_, 1.F));
+  EXPECT_EQ(members_[0]->size(), 2);
+  EXPECT_THAT(RowsOf(0, {1}), Each(2));
+  EXPECT_THAT(RowsOf(0, {2}), Each(1));
+}
+
 TEST_F(TableGroupTest, TablesGrowByWhatIsNewToEach) {
   constexpr int kTables = 50, kBags = 20000;
   BuildMany(kTables);
