@@ -156,7 +156,7 @@ TEST_F(TableGroupTest, SpareKeysOfOneTableAreLeftOut) {
 
 TEST_F(TableGroupTest, TablesGrowByWhatIsNewToEach) {
   constexpr int kTables = 50, kBags = 20000;
-  BuildMany(kTables);
+  BuildMany(kTables, Options(4, /*max_size=*/1 << 22));
   const Group::Batch<> batch{Make(Integers<Key>(kTables * kBags, 0, 99)), kBags};
   group_->FindOrInsert(batch, {});
   for (const auto& table : members_) {
