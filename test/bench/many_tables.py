@@ -226,8 +226,8 @@ def measure(data: Data) -> dict[str, float]:
     for peer in peers.values():
         torch.testing.assert_close(trained_output(data, peer), trained, rtol=1e-3, atol=1e-3)
     # Once tables have been captured, eager lookups wait, so those come first.
-    ways = {"eager": ours, "eager_with_sizes": Ours(data, knows_sizes=True), **peers}
-    times = eager_microseconds(data, ways)
+    sized = Ours(data, knows_sizes=True)
+    times = eager_microseconds(data, {"eager": ours, "eager_with_sizes": sized, **peers})
     times["graph"] = graph_microseconds(data, ours)
     if peers:
         times["fbgemm_eager"] = min([times.pop(name) for name in peers])
