@@ -3,6 +3,7 @@
 from . import optim
 from ._native import Error, has_cuda
 from .collection import DynamicEmbeddingBagCollection, DynamicEmbeddingCollection, TableConfig
+from .ids import hash_ids
 from .jagged import JaggedBatch, JaggedRows, PooledRows
 from .modules import DynamicEmbedding, DynamicEmbeddingBag
 from .ops import (
@@ -45,6 +46,7 @@ __all__ = [
     "add_take_grad",
     "argsort",
     "has_cuda",
+    "hash_ids",
     "optim",
     "reduce_by_key",
     "segmented_sort",
