@@ -87,6 +87,33 @@ def test_load_state_dict_is_strict(device):
         model.load_state_dict({**saved, "one.values": torch.zeros(0, 5)})
 
 
+def test_a_subclass_keeps_what_it_adds(device):
+    class Scaled(kv.DynamicEmbedding):
+        def __init__(self, scale):
+            super().__init__(DIM)
+            self.scale, self.norm = nn.Parameter(torch.tensor(scale)), nn.LayerNorm(DIM)
+            nn.init.constant_(self.norm.bias, scale)
+
+    saved, restored = Scaled(5.0).to(device), Scaled(1.0).to(device)
+    saved(batch(device, 0))
+    restored.load_state_dict(saved.state_dict())
+    assert (restored.scale.item(), restored.norm.bias.tolist()) == (5, [5] * DIM)
+    assert contents(restored.table) == contents(saved.table)
+    with pytest.raises(RuntimeError, match='Missing key.*"scale"'):
+        restored.load_state_dict({k: v for k, v in saved.state_dict().items() if k != "scale"})
+
+
+def test_a_hook_runs_before_a_state_dict_is_loaded(device):
+    def double(module, state, prefix, *rest):
+        state[prefix + "values"] = state[prefix + "values"] * 2
+
+    saved, restored, ids = Model(device), Model(device), batch(device, 0)
+    rows = saved.one(ids)
+    restored.one.register_load_state_dict_pre_hook(double)
+    restored.load_state_dict(saved.state_dict())
+    assert torch.equal(restored.one.table.find(ids), 2 * rows)
+
+
 def test_another_rule_starts_afresh(device):
     model = Model(device)
     train(model, kv.optim.Adam(model), range(2))

@@ -1,6 +1,8 @@
 """One of the workers of sharded_test.py: `torchrun sharded_worker.py DEVICE FOLDER FIRST_STEP`."""
 
 import contextlib
+import copy
+import pickle
 import sys
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
-from twins import DIM, raw, skewed
+from twins import DIM, contents, raw, skewed
 
 import mshadow_kv as kv
 
@@ -63,6 +65,15 @@ def main(device, folder, first):
     refused = pytest.raises(RuntimeError, match="change the number of workers")
     with refused if dist.get_rank() > 0 else contextlib.nullcontext():
         model.one.load_state_dict(states[0])
+    pickles = [None] * dist.get_world_size()
+    dist.all_gather_object(pickles, pickle.dumps(model.one))
+    cause = "only the shard of worker 0" if dist.get_rank() > 0 else "failed, and say why"
+    refused = pytest.raises(kv.Error, match=cause)
+    with refused if dist.get_world_size() > 1 else contextlib.nullcontext():
+        pickle.loads(pickles[0]).eval()(torch.tensor([1], device=device))
+    model.one.group = dist.new_group()
+    twin = copy.deepcopy(model.one)
+    assert twin.group is model.one.group and contents(twin.table) == contents(model.one.table)
     dist.barrier()  # Gloo's threads must have let go of every tensor when Python exits.
     dist.destroy_process_group()
 

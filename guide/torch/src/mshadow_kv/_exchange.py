@@ -14,6 +14,7 @@ from torch import Tensor
 
 from . import _native
 from ._group import Batch, Group, Partition
+from ._storage import Shard
 
 
 class _Messages:
@@ -66,7 +67,12 @@ class Exchange:
     """
 
     def __init__(
-        self, front: Group, batch: Batch, workers: dist.ProcessGroup | None, counted: bool
+        self,
+        front: Group,
+        batch: Batch,
+        workers: dist.ProcessGroup | None,
+        shard: Shard,
+        counted: bool,
     ) -> None:
         self.front, self.counted, self._workers = front, counted, workers
         self._error: Exception | None = None
@@ -74,6 +80,7 @@ class Exchange:
         shape = (dist.get_world_size(workers), len(front.storages), 1 + counted)
         self._sizes = batch.keys.new_empty((2, *shape))
         try:
+            _require_place(shard, (dist.get_rank(workers), shape[0]))
             self._split = front.partition(front.arrange(batch), shape[0], counted)
         except _native.Error as error:  # The others must hear of it, or they would wait for ever.
             self._error = error
@@ -98,7 +105,7 @@ class Exchange:
         self._sizes_work.wait()
         self._sizes_work = None
         if bad := [worker for worker, sizes in enumerate(received[0]) if sizes[0] < 0]:
-            self._error = self._error or _native.Error(f"the workers {bad} have bad batches")
+            self._error = self._error or _native.Error(f"the workers {bad} failed, and say why")
             return
         widths = [storage.dim for storage in self.front.storages]
         self._own = _Messages(self._sizes[0, :, :, 0], sent[0], widths)
@@ -179,6 +186,15 @@ class Deliver(torch.autograd.Function):
         )
         after_backward()
         return of_owned, of_weights, None, None, None, None
+
+
+def _require_place(shard: Shard, here: Shard) -> None:
+    """A module may have been pickled on one worker and opened on another."""
+    if shard != here:
+        raise _native.Error(
+            f"this module holds only the shard of worker {shard[0]} of {shard[1]}, and runs on "
+            f"worker {here[0]} of {here[1]}: use save() and load()"
+        )
 
 
 def _spans(starts: Tensor, lengths: Tensor, total: int) -> Tensor:

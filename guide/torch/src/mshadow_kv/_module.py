@@ -86,35 +86,45 @@ class DynamicModule(nn.Module):
         for own, table in self._tables().items():
             destination.update({prefix + own + k: v for k, v in table.state_dict().items()})
         destination[prefix + "shard"] = torch.tensor(self._shard, device="cpu")
+        super()._save_to_state_dict(destination, prefix, keep_vars)  # What a subclass has added.
+        del destination[prefix + "anchor"]
 
     def _load_from_state_dict(
         self,
-        state_dict: Mapping[str, Tensor],
+        state_dict: dict[str, Tensor],
         prefix: str,
-        local_metadata: object,
+        local_metadata: dict[str, Any],
         strict: bool,
         missing_keys: list[str],
         unexpected_keys: list[str],
         error_msgs: list[str],
     ) -> None:
+        # PyTorch runs the hooks and loads what a subclass has added. It knows none of our items.
+        missing: list[str] = []
+        unknown: list[str] = []
+        super()._load_from_state_dict(
+            state_dict, prefix, local_metadata, True, missing, unknown, error_msgs
+        )
         given, tables = _below(prefix, state_dict), self._tables()
         snapshots = {own: _below(own, given) for own in tables}
-        names = {"shard": None} | {
-            own + name: None
+        names = [prefix + "shard"] + [
+            prefix + own + name
             for own, snapshot in snapshots.items()
             for name in (*_storage.NAMES, next(filter(_storage.is_state, snapshot), "state"))
-        }
-        unexpected_keys += [prefix + name for name in given if name not in names]
-        if missing := [prefix + name for name in names if name not in given]:
-            missing_keys += missing
-        elif (shard := tuple(given["shard"].tolist())) not in (WHOLE, self._shard):
+        ]
+        lacking = [name for name in names if name not in state_dict]
+        unexpected_keys += sorted(set(unknown).difference(names))
+        missing_keys += [name for name in missing if name != prefix + "anchor"] + lacking
+        if lacking:
+            return
+        if (shard := tuple(given["shard"].tolist())) not in (WHOLE, self._shard):
             error_msgs.append(
                 f"{prefix}shard is {shard}, and this module's {self._shard}: "
                 "save() and load() change the number of workers"
             )
-        else:
-            for own, table in tables.items():
-                table._storage.restore(snapshots[own], self._shard)
+            return
+        for own, table in tables.items():
+            table._storage.restore(snapshots[own], self._shard)
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in super().__getstate__().items() if k not in self._UNPICKLED}

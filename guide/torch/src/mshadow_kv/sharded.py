@@ -10,6 +10,7 @@ default all. With `average` a row's gradient is the mean over the workers, as
 the type in which rows and gradients travel; by default it is that of the tables.
 """
 
+import copy
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -49,6 +50,13 @@ class _Sharded(DynamicModule):
         self.group, self.average, self.wire_dtype = group, average, wire_dtype
         self._shard = dist.get_rank(group), dist.get_world_size(group)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Sharded":
+        """A copy shares its process group, which cannot be copied."""
+        memo[id(self.group)] = self.group
+        memo[id(self)] = twin = type(self).__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return twin
+
     def _connect(self) -> None:
         super()._connect()
         self._prefetched: deque[tuple[object, Exchange]] = deque(maxlen=_MOST_PREFETCHED)
@@ -77,7 +85,7 @@ class _Sharded(DynamicModule):
         return [result for result, _ in outcomes]
 
     def _start(self, batch: Batch) -> Exchange:
-        return Exchange(self._front, batch, self.group, self.training and self._counts)
+        return Exchange(self._front, batch, self.group, self._shard, self.training and self._counts)
 
     def _exchange_for(self, batch: Batch, source: object) -> Exchange:
         for i, (prefetched, exchange) in enumerate(self._prefetched):
