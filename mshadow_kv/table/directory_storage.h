@@ -5,6 +5,7 @@
 #include <atomic>
 #include <optional>
 
+#include "../core/owner_memory.h"
 #include "../expr/await.h"
 #include "erase.h"
 #include "slabs.h"
@@ -45,8 +46,8 @@ class DirectoryStorage {
 
   DirectoryStorage(const Call<Device>& call, const Layout& layout)
       : limit_(layout.limit),
-        allocator_(call.allocator()),
-        header_(call.name(), allocator_, sizeof(DirectoryHeader<Key>)),
+        memory_(call),
+        header_(memory_.Take(call, sizeof(DirectoryHeader<Key>))),
         report_word_(call.name(), Immortal<HostAllocator<Device>>(), sizeof(uint64_t)),
         page_bytes_(PageBytes(layout)),
         pages_(call, PagesFor(limit_) * page_bytes_) {
@@ -98,7 +99,7 @@ class DirectoryStorage {
     pages_.Back(call, PagesFor(capacity) * page_bytes_);
     if (scores_) scores_->Back(call, capacity * sizeof(uint64_t));
     const uint32_t bucket_count = Index<Key>::BucketsFor(capacity);
-    Block buckets(call.name(), allocator_, bucket_count * sizeof(Bucket<Key>));
+    Block buckets = memory_.Take(call, bucket_count * sizeof(Bucket<Key>));
     const Index<Key> index{buckets.As<Bucket<Key>>(), bucket_count, index_.hasher};
     call.Zero(index.buckets, buckets.bytes());
     ForEach(call, index_.bucket_count, Rehash<Key>{index_, index});
@@ -150,7 +151,7 @@ class DirectoryStorage {
   }
 
   int64_t limit_;
-  Allocator* allocator_;
+  OwnerMemory<Device> memory_;
   Block header_, buckets_, report_word_;
   std::vector<Block> retired_;  ///< Old buckets, which a kernel may still be reading.
   uint32_t page_bytes_;

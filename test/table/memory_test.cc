@@ -1,4 +1,6 @@
 // Memory follows the distinct keys, and admission remembers as many as it is told to.
+#include <thread>
+
 #include "test/table/reference.h"
 
 namespace test {
@@ -67,6 +69,35 @@ TEST_F(TableMemory, CapacityFollowsDistinctKeysAndNotABatchsLength) {
     EXPECT_THAT(Read(rows), Each(AllOf(testing::Ge(0), testing::Lt(distinct))));
   }
 }
+
+#ifdef __CUDACC__
+// As a framework's: work that is queued on its stream still writes the blocks that it hands out.
+struct RecyclingAllocator : TestAllocator {
+  void* Allocate(size_t bytes) override {
+    void* data = TestAllocator::Allocate(bytes);
+    const auto pause = [](void* /*none*/) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    };
+    EXPECT_EQ(cudaLaunchHostFunc(stream, pause, nullptr), cudaSuccess);
+    EXPECT_EQ(cudaMemsetAsync(data, 0, bytes, stream), cudaSuccess);
+    return data;
+  }
+  cudaStream_t stream = nullptr;
+};
+
+TEST_F(TableMemory, GrowthOnAnotherStreamFollowsTheWorkOfTheAllocatorsStream) {
+  RecyclingAllocator allocator;
+  TestStream home(&allocator);
+  allocator.stream = home.get()->stream_;
+  Table table(Options(1), home.get());
+  const auto keys = Make(Iota<int64_t>(5000));
+  const auto rows = Empty<int32_t>(keys.shape_);
+  table.FindOrInsertRows(keys, rows);
+  home.get()->Wait();
+  table.FindRows(keys, rows);
+  EXPECT_THAT(Read(rows), Each(testing::Ge(0)));
+}
+#endif
 
 TEST_F(TableMemory, KeysThatWaitTakeNoRows) {
   kv::TableOptions options = Admitting(1 << 20);
