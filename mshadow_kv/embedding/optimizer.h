@@ -63,6 +63,8 @@ struct Optimizer {
   float weight_decay = 0;  ///< This times the weight is added to the gradient of a touched row.
   Live<int64_t> step = 1;  ///< The number of this step, from 1. The caller advances it.
   uint64_t seed = 0;       ///< With `step`, it decides how half and bfloat16 weights round.
+  /// Multiplies each row's summed gradient first, to clip it or to undo a loss's scale.
+  Live<float> grad_scale = 1;
 
   /// A rule with this learning rate.
   explicit Optimizer(Live<float> learning_rate) : rate(learning_rate) {}
@@ -163,16 +165,25 @@ struct Ftrl : Optimizer {
   float beta = 1;  ///< Added to the root of `n`.
   float l1 = 0;    ///< The L1 penalty: a weight is exactly 0 while `|z|` is at most this.
   float l2 = 0;    ///< The L2 penalty.
+  /// Whether a row's first step starts from its weights, as pretrained rows need. Otherwise it is
+  /// the paper's, which takes them most of the way to 0.
+  bool warm_start = false;
 
   /// `z += g - w * (sqrt(n + g * g) - sqrt(n)) / rate` and `n += g * g`, then
-  /// `(sign(z) * l1 - z) / ((beta + sqrt(n)) / rate + l2)`. A rate of 0 changes nothing.
+  /// `(sign(z) * l1 - z) / ((beta + sqrt(n)) / rate + l2)`. The old `z` of a weight that is not 0
+  /// is worked out from that weight, so the rate and the penalties may change between steps. A rate
+  /// of 0 changes nothing.
   template <typename Real>
   MSHADOW_XINLINE Real Apply(Real weight, Real grad, float* state) const {
     if (rate == 0) return weight;
-    const float old_root = sqrtf(state[1]);
+    const bool follows_weight = weight != 0 && (warm_start || state[1] > 0);
     const float root = sqrtf(state[1] += static_cast<float>(grad * grad));
-    const float z = state[0] += static_cast<float>(grad - weight * (root - old_root) / rate);
-    return fabsf(z) <= l1 ? 0 : (copysignf(l1, z) - z) / ((beta + root) / rate + l2);
+    const float curvature = (beta + root) / rate + l2;
+    const Real z = follows_weight ? grad - weight * curvature - (weight < 0 ? -l1 : l1)
+                                  : state[0] + (grad - weight * root / rate);
+    state[0] = static_cast<float>(z);
+    if (curvature == 0) return weight;
+    return -l1 <= z && z <= l1 ? 0 : ((z < 0 ? -l1 : l1) - z) / curvature;
   }
 };
 

@@ -2,6 +2,8 @@
 /// The plain last steps of a segment sum.
 #pragma once
 
+#include <cmath>
+
 #include "piece.h"
 
 namespace mshadow::detail {
@@ -64,6 +66,36 @@ struct StoreRows {
     lanes.ForEachPacket<n>(columns, [&](int64_t x, auto width) {
       dst.Store(run.row, x, Divided<DType>(sum(x, width), count));
     });
+  }
+};
+
+/// A sink that stores each total's norm at the position of its first term.
+template <typename Real>
+struct StoreNorms {
+  Real* dst;
+  const uint32_t* positions;
+  Real order;  ///< Positive, or infinite.
+
+  template <int n, typename Sum>
+  MSHADOW_XINLINE void Finish(const Lanes& lanes, const Columns& columns, const Run& run,
+                              const Sum& sum) const {
+    const bool is_maximum = order == INFINITY;
+    const auto join = [&](Real a, Real b) { return !is_maximum ? a + b : a < b || b != b ? b : a; };
+    Real own = 0;
+    lanes.ForEachPacket<n>(columns, [&](int64_t x, auto width) {
+      const auto total = sum(x, width);
+      MSHADOW_UNROLL
+      for (int i = 0; i < decltype(width)::kItems; ++i)
+        own = join(own, Power(std::fabs(total[i]), is_maximum ? 1 : order));
+    });
+    const Real all = lanes.Reduce(own, join);
+    if (lanes.leader()) dst[positions[run.begin]] = Power(all, is_maximum ? 1 : 1 / order);
+  }
+
+  MSHADOW_XINLINE static Real Power(Real base, Real exponent) {
+    if (exponent == 2) return base * base;
+    if (exponent == Real{0.5}) return std::sqrt(base);
+    return exponent == 1 ? base : std::pow(base, exponent);
   }
 };
 

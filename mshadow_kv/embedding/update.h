@@ -26,6 +26,7 @@ template <typename Rule>
 MSHADOW_XINLINE Rule Prepared(Rule rule) {
   rule.rate.Fetch();
   rule.step.Fetch();
+  rule.grad_scale.Fetch();
   rule.Prepare();
   return rule;
 }
@@ -35,6 +36,7 @@ void RequireRule(const Call<Device>& call, const Rule& rule) {
   static_assert(std::is_base_of_v<kv::Optimizer, Rule>, "a rule derives from kv::Optimizer");
   rule.rate.Check(call, "rate");
   rule.step.Check(call, "step");
+  rule.grad_scale.Check(call, "grad_scale");
 }
 
 /// A sink that applies a rule to each row and its state. It may hold the rule by reference.
@@ -93,7 +95,7 @@ struct UpdateRows {
         float own[kSlots];
         MSHADOW_UNROLL
         for (int s = 0; s < kSlots; ++s) own[s] = s < kOwnStates ? states[s][i] : row_state[s];
-        const Real weight = rule.Apply(static_cast<Real>(row[i]), Decayed(total[i], row[i]), own);
+        const Real weight = rule.Apply(static_cast<Real>(row[i]), Adjusted(total[i], row[i]), own);
         if constexpr (kIsNarrowFloat<DType>) {
           row[i] = RoundStochastically<DType>(weight, Mix(noise, x + i));
         } else {
@@ -109,9 +111,11 @@ struct UpdateRows {
   }
 
   template <typename Grad>
-  MSHADOW_XINLINE Real Decayed(Grad grad, DType weight) const {
-    if (rule.weight_decay == 0) return static_cast<Real>(grad);  // 0 * infinity would be NaN.
-    return static_cast<Real>(grad) + rule.weight_decay * static_cast<Real>(weight);
+  MSHADOW_XINLINE Real Adjusted(Grad total, DType weight) const {
+    auto grad = static_cast<Real>(total);
+    if (rule.grad_scale != 1) grad *= rule.grad_scale;  // So that no compiler fuses it with a sum.
+    if (rule.weight_decay == 0) return grad;            // 0 * infinity would be NaN.
+    return grad + rule.weight_decay * static_cast<Real>(weight);
   }
 
   /// Brings a row-wise state up to date. A lane keeps its `last` packet of the row's sum; if it has
@@ -127,7 +131,7 @@ struct UpdateRows {
       if constexpr (decltype(width)::kItems == n) *last = total;
       MSHADOW_UNROLL
       for (int i = 0; i < decltype(width)::kItems; ++i) {
-        const Real grad = Decayed(total[i], row[i]);
+        const Real grad = Adjusted(total[i], row[i]);
         squares += grad * grad;
       }
     });

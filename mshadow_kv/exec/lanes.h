@@ -54,15 +54,21 @@ class Lanes {
     for (int64_t x = columns.packed + index_; x < columns.count; x += count_) body(x, Width<1>());
   }
 
-  /// The sum of `value` over the group, the same in every lane.
-  template <typename Real>
-  MSHADOW_XINLINE Real Sum(Real value) const {
+  /// The group's values, joined by a commutative `join`; the same in every lane.
+  MSHADOW_ANY_CALLEE
+  template <typename Real, typename Join>
+  MSHADOW_XINLINE Real Reduce(Real value, [[maybe_unused]] const Join& join) const {
 #ifdef __CUDA_ARCH__
     for (int distance = count_ / 2; distance > 0; distance /= 2) {
-      value += __shfl_xor_sync(mask_, value, distance);
+      value = join(value, __shfl_xor_sync(mask_, value, distance));
     }
 #endif
     return value;
+  }
+
+  template <typename Real>
+  MSHADOW_XINLINE Real Sum(Real value) const {
+    return Reduce(value, [](Real a, Real b) { return a + b; });
   }
 
   /// Counts this group in at `counter`, which starts at 0, and says whether it is the last of

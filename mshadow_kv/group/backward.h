@@ -1,9 +1,10 @@
 /// \file
-/// What a group does with its gradient: optimizer steps, sums by key, and the weights' gradient.
+/// What a group does with its gradient: optimizer steps, sums by key, norms, and the weights'
+/// gradient.
 #pragma once
 
+#include "backward_pass.h"
 #include "table_summer.h"
-#include "terms.h"
 
 namespace mshadow::detail {
 
@@ -111,6 +112,13 @@ struct PrepareOneRule {
   }
 };
 
+template <typename Device, typename Key, typename DType>
+void RequireSortableRows(const Call<Device>& call, const GroupLayout<Device, Key, DType>& layout) {
+  int64_t sort_keys = 0;
+  for (const auto* engine : layout.engines) sort_keys += engine->capacity() + 1;
+  RequireWithin(call, "the tables' total capacity", sort_keys, 0, kMaxBatch - 1);
+}
+
 /// One step of `rules`, of which there is one, or one for each table.
 template <typename Device, typename Key, typename DType, typename Rule>
 void UpdateGroup(Call<Device>& call, const GroupLayout<Device, Key, DType>& layout,
@@ -121,17 +129,15 @@ void UpdateGroup(Call<Device>& call, const GroupLayout<Device, Key, DType>& layo
   call.Require(rules.size() == 1 || rules.size() == tables, "there are ", rules.size(),
                " rules for ", tables, " tables");
   for (const Rule& rule : rules) RequireRule(call, rule);
-  int64_t sort_keys = 0;
   bool marks = false;
   for (size_t t = 0; t < tables; ++t) {
     const kv::TableOptions& options = layout.engines[t]->options();
     const int64_t needed = kv::StateDim<Rule>(static_cast<index_t>(options.dim));
     Require(needed == 0 || needed == options.state_dim, layout.LabelOf(t),
             "its table has a state_dim of ", options.state_dim, ", and the rule needs ", needed);
-    sort_keys += layout.engines[t]->capacity() + 1;
     marks |= options.incremental;
   }
-  RequireWithin(call, "the tables' total capacity", sort_keys, 0, kMaxBatch - 1);
+  RequireSortableRows(call, layout);
   if (pass.size == 0) return;
 
   pass.is_scaled |= kIsNarrowFloat<DType>;  // Their rounding draws on the positions.
@@ -192,14 +198,30 @@ struct StoreSums : RankedTables<Key, DType> {
   }
 };
 
+template <typename Device, typename Key, typename DType>
+struct StoreTableNorms : RankedTables<Key, DType> {
+  StoreNorms<Accumulator<DType>> norms;
+
+  MSHADOW_XINLINE const StoreTableNorms& Ready() const { return *this; }
+
+  template <int n, typename Term, typename Tree>
+  MSHADOW_XINLINE void Sum(const Lanes& lanes, Piece piece, const Term* terms,
+                           const Tree& tree) const {
+    const uint32_t width = this->ranked[this->Resolve(&piece.run)].width;
+    const RunSummer<n, Matrix<DType>, decltype(norms)> summer{
+        this->source, norms, ColumnsOfRow<n>(width, Device::kDevCPU), tree};
+    summer.Sum(lanes, summer.sink, piece, terms);
+  }
+};
+
 struct NothingForTable {
   MSHADOW_XINLINE void operator()(int64_t /*rank*/, uint32_t /*table*/) const {}
 };
 
-/// The gradient of each distinct key of a partitioned lookup, which is all that `pass` has.
-template <typename Device, typename Key, typename DType>
-void SumByPlace(Call<Device>& call, const GroupLayout<Device, Key, DType>& layout,
-                BackwardPass<Device, Key, DType>& pass, const Matrix<Accumulator<DType>>& sums) {
+/// Sums the runs of all tables in one launch, into `make_sink(ranked_tables)`.
+template <typename Device, typename Key, typename DType, typename MakeSink>
+void SumAllTables(Call<Device>& call, const GroupLayout<Device, Key, DType>& layout,
+                  BackwardPass<Device, Key, DType>& pass, const MakeSink& make_sink) {
   using Real = Accumulator<DType>;
   constexpr int kPacket = kPacketSize<Device, DType>;
   if (pass.size == 0) return;
@@ -212,14 +234,33 @@ void SumByPlace(Call<Device>& call, const GroupLayout<Device, Key, DType>& layou
       0,
       layout.view().table_count,
       /*is_part=*/false};
-  using Sink = StoreSums<Device, Key, DType>;
-  const Sink sink{{layout.view().ranked, pass.bounds, pass.batch, pass.source},
-                  pass.parts[0].lookup.record.place_starts,
-                  sums,
-                  PacksRows<Device>(sums)};
+  auto sink = make_sink(
+      RankedTables<Key, DType>{layout.view().ranked, pass.bounds, pass.batch, pass.source});
   const auto tree = PieceTree<Real>::InScratch(call, pass.batch.arrivals, pass.size,
                                                RoundUp(layout.widest, kPacket));
-  RunSums(call, list, TableSummer<kPacket, Real, Sink>{sink, layout.BusiestColumns(), tree});
+  RunSums(call, list,
+          TableSummer<kPacket, Real, decltype(sink)>{sink, layout.BusiestColumns(), tree});
+}
+
+/// The gradient of each distinct key of a partitioned lookup, which is all that `pass` has.
+template <typename Device, typename Key, typename DType>
+void SumByPlace(Call<Device>& call, const GroupLayout<Device, Key, DType>& layout,
+                BackwardPass<Device, Key, DType>& pass, const Matrix<Accumulator<DType>>& sums) {
+  SumAllTables(call, layout, pass, [&](const RankedTables<Key, DType>& tables) {
+    return StoreSums<Device, Key, DType>{tables, pass.parts[0].lookup.record.place_starts, sums,
+                                         PacksRows<Device>(sums)};
+  });
+}
+
+/// The norm of each row's gradient, in an item of `out` that does not depend on the row's number.
+template <typename Device, typename Key, typename DType>
+void NormsOfRows(Call<Device>& call, const GroupLayout<Device, Key, DType>& layout,
+                 BackwardPass<Device, Key, DType>& pass, Accumulator<DType>* out, float order) {
+  RequireSortableRows(call, layout);
+  call.Zero(out, pass.size * sizeof(*out));
+  SumAllTables(call, layout, pass, [&](const RankedTables<Key, DType>& tables) {
+    return StoreTableNorms<Device, Key, DType>{tables, {out, pass.batch.positions, order}};
+  });
 }
 
 /// The gradient of key `i`'s weight, at the key's place in the batch.

@@ -100,13 +100,27 @@ class TableGroup {
   void Update(const std::vector<Rule>& rules, const std::vector<Gradient>& gradients) {
     auto call = Lock<Intent::kWrite>("TableGroup::Update",
                                      gradients.empty() ? nullptr : gradients[0].grad.stream_);
-    detail::BackwardPass<Device, Key, DType> pass(layout_);
-    for (const auto& [lookup, grad] : gradients) {
-      call.Require(lookup != nullptr, "a gradient has no lookup");
-      const View view = ViewOf(call, *lookup);
-      pass.Add(call, view, Shaped(call, "grad", grad, lookup->shape()));
-    }
+    auto pass = PassOf(call, gradients);
     detail::UpdateGroup(call, layout_, rules, pass);
+    call.Finish();
+  }
+
+  /// Writes the norm of each row's gradient, as Update() would sum it. The norm of `out` is then
+  /// that of the whole gradient, from which Optimizer::grad_scale can clip it. It runs on the
+  /// stream of `out`, and does not wait.
+  /// \param out an item for each key of all the lookups. One is set for each row that has a
+  /// gradient, the same one on every run, and the rest are 0.
+  /// \param gradients as for Update()
+  /// \param order the p of the p-norm: positive, or infinity for the greatest magnitude
+  void GradNorms(const Tensor<Device, 1, detail::Accumulator<DType>>& out,
+                 const std::vector<Gradient>& gradients, float order = 2) const {
+    auto call = Lock<Intent::kRead>("TableGroup::GradNorms", out.stream_);
+    call.Require(order > 0, "the order must be positive, not ", order);
+    for (const Gradient& each : gradients)
+      detail::RequireApart(call, "out and grad", out, each.grad);
+    auto pass = PassOf(call, gradients);
+    detail::RequireShape(call, "out", out, Shape1(static_cast<index_t>(pass.size)));
+    detail::NormsOfRows(call, layout_, pass, out.dptr_, order);
     call.Finish();
   }
 
@@ -223,6 +237,17 @@ class TableGroup {
                      shape.tables == layout_.view().table_count,
                  "the lookup holds no batch of this group");
     return ViewOf(lookup.Words(call, shape), shape);
+  }
+
+  detail::BackwardPass<Device, Key, DType> PassOf(const Call& call,
+                                                  const std::vector<Gradient>& gradients) const {
+    detail::BackwardPass<Device, Key, DType> pass(layout_);
+    for (const auto& [lookup, grad] : gradients) {
+      call.Require(lookup != nullptr, "a gradient has no lookup");
+      const View view = ViewOf(call, *lookup);
+      pass.Add(call, view, Shaped(call, "grad", grad, lookup->shape()));
+    }
+    return pass;
   }
 
   /// A lookup whose places are to name `rows`.

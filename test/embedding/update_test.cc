@@ -22,7 +22,7 @@ namespace {
 struct Element {
   double w = 0, a = 0, b = 0;
 };
-constexpr double kRate = 0.125, kDecay = 0.0625;
+constexpr double kRate = 0.125, kDecay = 0.0625, kScale = 0.75;
 
 void Step(const kv::Sgd& /*rule*/, Element& e, double g, double /*mean_square*/, int /*t*/) {
   e.w -= kRate * g;
@@ -57,6 +57,7 @@ template <typename Rule>
 Rule Configured(int step) {
   Rule rule(kRate);
   rule.weight_decay = kDecay;
+  rule.grad_scale = kScale;
   rule.step = step;
   if constexpr (std::is_same_v<Rule, kv::Ftrl>) {
     rule.l1 = 0.5;
@@ -92,7 +93,7 @@ TYPED_TEST(UpdateOf, AgreesWithDoublePrecision) {
       kv::Update(Configured<Rule>(t), weights, state, this->Make(ids),
                  this->Make(Shape2(kIds, dim), grad, layout));
       for (auto [id, g] : SumsById<double>(ids, grad, dim)) {
-        for (index_t x = 0; x < dim; ++x) g[x] += kDecay * model[id * dim + x].w;
+        for (index_t x = 0; x < dim; ++x) g[x] = kScale * g[x] + kDecay * model[id * dim + x].w;
         const double mean_square = std::inner_product(g.begin(), g.end(), g.begin(), 0.0) / dim;
         for (index_t x = 0; x < dim; ++x) Step(Rule(0), model[id * dim + x], g[x], mean_square, t);
       }
@@ -123,7 +124,25 @@ TEST_F(UpdateTest, AdamKeepsItsMomentsSideBySide) {
   }
 }
 
-TEST_F(UpdateTest, AReplayReadsRateAndStepFromTheDevice) {
+TEST_F(UpdateTest, FtrlFollowsItsRateAndStaysFinite) {
+  // The weight after a step with each rate, from 1.
+  const auto run = [&](kv::Ftrl rule, float grad, const std::vector<float>& rates) {
+    const auto weight = Filled(Shape2(1, 1), 1.F), state = Filled(Shape2(1, 2), 0.F);
+    for (const float rate : rates) {
+      rule.rate = rate;
+      kv::Update(rule, weight, state, Make<int32_t>({0}), Filled(Shape2(1, 1), grad));
+    }
+    return Read(weight)[0];
+  };
+  kv::Ftrl cold(0), warm(0), without_beta(0);
+  warm.warm_start = true;
+  without_beta.beta = 0;
+  EXPECT_NEAR(run(cold, 3, {2}), (3 - 2 * 3) / 4., 1e-6);
+  EXPECT_NEAR(run(warm, 3, {2, 0.1}), 1 - 2 * 3 / 4. - 0.1 * 3 / (1 + std::sqrt(18)), 1e-6);
+  EXPECT_EQ(run(without_beta, 1e-30, {1, 1}), 1);
+}
+
+TEST_F(UpdateTest, AReplayReadsItsNumbersFromTheDevice) {
   const auto ids = Make<int32_t>({0});
   const auto grad = Filled(Shape2(1, 1), 1.F), weight = Filled(Shape2(1, 1), 0.F),
              state = Filled(Shape2(1, 2), 0.F);
@@ -131,6 +150,7 @@ TEST_F(UpdateTest, AReplayReadsRateAndStepFromTheDevice) {
   auto step = Make<int64_t>({0});
   kv::Adam adam(rate);
   adam.step = step;
+  adam.grad_scale = Make<float>({-2});
   const Recording update(stream(), [&] {
     step += 1;
     kv::Update(adam, weight, state, ids, grad);
@@ -138,7 +158,7 @@ TEST_F(UpdateTest, AReplayReadsRateAndStepFromTheDevice) {
   });
   for (int i = 0; i < 3; ++i) update.Replay();
   // With a constant gradient, each corrected step is as large as the rate.
-  EXPECT_NEAR(Read(weight)[0], -1.75, 1e-5);
+  EXPECT_NEAR(Read(weight)[0], 1.75, 1e-5);
 }
 
 template <typename T>

@@ -166,15 +166,23 @@ class GroupModel : public GroupTest<typename S::Key, typename S::T> {
     for (size_t t = 0; t < (step % 2 == 0 ? 1 : alone_.size()); ++t) {
       Rule& rule = rules.emplace_back(0.1F / (1 + t));
       rule.step = step, rule.seed = t, rule.weight_decay = step % 3 * 0.01F;
+      rule.grad_scale = step % 5 < 2 ? 0.3F : 1;
     }
     gradients.reserve(passes.size());
     for (const Pass& pass : passes) gradients.push_back({&pass.lookup, pass.grad});
+    ExpectNorms(passes, gradients, std::array{2.F, 1.F, 3.F, INFINITY}[step % 4]);
     group_->Update(rules, gradients);
     for (size_t t = 0; t < alone_.size(); ++t) UpdateAlone(passes, t, rules[t % rules.size()]);
   }
 
-  // The bags of all the table's features as one list, with the means among the weights.
-  void UpdateAlone(const std::vector<Pass>& passes, int t, const Rule& rule) {
+  // The bags of all a table's features as one list, with the means among the weights.
+  struct Joined {
+    HostBags<Key> bags;
+    std::vector<T> grad;
+    std::vector<int32_t> rows;
+  };
+
+  Joined Join(const std::vector<Pass>& passes, int t) {
     HostBags<Key> all;
     std::vector<T> grad;
     std::vector<uint8_t> padding;
@@ -203,12 +211,51 @@ class GroupModel : public GroupTest<typename S::Key, typename S::T> {
     const auto rows = this->template Empty<int32_t>(Shape1(all.keys.size()));
     alone_[t]->FindRows(Make(all.keys), rows);
     const auto found = Read(rows);
-    this->Write(rows, Tabulate<int32_t>(found.size(),
-                                        [&](int64_t i) { return padding[i] ? -1 : found[i]; }));
-    kv::Bags<xpu, int32_t> bags(rows, Make(OffsetsOf(all.lengths)));
-    bags.weights = Make(all.weights);
+    return {all, grad,
+            Tabulate<int32_t>(found.size(), [&](int64_t i) { return padding[i] ? -1 : found[i]; })};
+  }
+
+  void UpdateAlone(const std::vector<Pass>& passes, int t, const Rule& rule) {
+    const Joined all = Join(passes, t);
+    const auto rows = Make(all.rows);
+    kv::Bags<xpu, int32_t> bags(rows, Make(OffsetsOf(all.bags.lengths)));
+    bags.weights = Make(all.bags.weights);
     alone_[t]->Update(rule, rows,
-                      bags.Grad(Make(Shape2(bags.size(), alone_[t]->options().dim), grad)));
+                      bags.Grad(Make(Shape2(bags.size(), alone_[t]->options().dim), all.grad)));
+  }
+
+  void ExpectNorms(const std::vector<Pass>& passes,
+                   const std::vector<typename Base::Group::Gradient>& gradients, float order) {
+    std::vector<double> expected;
+    index_t keys = 0;
+    for (size_t t = 0; t < alone_.size(); ++t) {
+      const auto [bags, grad, rows] = Join(passes, t);
+      const int64_t dim = alone_[t]->options().dim;
+      const auto offsets = OffsetsOf(bags.lengths);
+      std::map<int32_t, std::vector<double>> sums;
+      for (size_t bag = 0; bag < bags.lengths.size(); ++bag) {
+        for (int64_t i = offsets[bag]; i < offsets[bag + 1]; ++i) {
+          auto& sum = sums.try_emplace(rows[i], dim).first->second;
+          for (int64_t x = 0; x < dim; ++x)
+            sum[x] += bags.weights[i] * static_cast<float>(grad[bag * dim + x]);
+        }
+      }
+      sums.erase(-1);
+      for (const auto& [row, sum] : sums) {
+        double total = 0;
+        for (const double item : sum)
+          total = std::isinf(order) ? std::max(total, std::abs(item))
+                                    : total + std::pow(std::abs(item), order);
+        expected.push_back(std::isinf(order) ? total : std::pow(total, 1 / order));
+      }
+      keys += rows.size();
+    }
+    const auto out = this->template Empty<float>(Shape1(keys));
+    group_->GradNorms(out, gradients, order);
+    auto got = Read(out);
+    expected.resize(keys);
+    std::sort(got.begin(), got.end()), std::sort(expected.begin(), expected.end());
+    for (index_t i = 0; i < keys; ++i) ASSERT_NEAR(got[i], expected[i], 1e-4 * (1 + expected[i]));
   }
 
   bool pooled_ = true, even_ = false;

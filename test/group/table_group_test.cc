@@ -61,6 +61,21 @@ TEST_F(TableGroupTest, PoolsAndUpdatesBySample) {
   EXPECT_THAT(RowsOf(1, {5, 6, 0}), ElementsAre(-20, -40, 4, 4, 0, 0));
 }
 
+TEST_F(TableGroupTest, NormsStandAtEachKeysFirstPlace) {
+  BuildMany(1);
+  const auto out = Empty<float>(Shape2(4, 4));
+  members_[0]->Insert(Make<Key>({9, 8}), out.Slice(0, 2));
+  group_->Find(Group::Batch<>{Make<Key>({8, 9, 8, 7}), 4}, out, &lookup_);
+  const auto grad = Make<float>(out.shape_, {3, 0, 0, 1, 1, NAN, 1, 1, 0, -4, 0, -1, 5, 5, 5, 5});
+  const auto norms = Empty<float>(Shape1(4));
+  for (const auto& [order, norm] : {std::pair(2.F, 5.F), {1, 7}, {INFINITY, 4}}) {
+    group_->GradNorms(norms, {{&lookup_, grad}}, order);
+    EXPECT_THAT(Read(norms), ElementsAre(norm, testing::IsNan(), 0, 0));
+  }
+  EXPECT_ERROR(group_->GradNorms(norms, {{&lookup_, grad}}, 0), "order must be positive");
+  EXPECT_ERROR(group_->GradNorms(norms.Slice(0, 3), {{&lookup_, grad}}), "out has shape");
+}
+
 TEST_F(TableGroupTest, ABadBatchNamesItsFeatureAndChangesNothing) {
   BuildSmall();
   const auto out = Empty<float>(Shape2(2, 5));
