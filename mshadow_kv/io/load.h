@@ -19,6 +19,9 @@ struct LoadOptions {
   /// Whether the file's optimizer state and scores are passed over, so that the table may have
   /// another `state_dim` or `eviction`. New keys then start from zeros.
   bool rows_only = false;
+  /// The keys must be of this shard too. If it is that of the worker which wrote the file, copies
+  /// that it kept of other workers' keys are passed over.
+  Shard within{};
 };
 
 }  // namespace kv
@@ -73,7 +76,7 @@ inline CheckpointChain ChainAfter(CheckpointChain chain, const kv::CheckpointInf
     chain.exact = !options.merge && options.shard.count == 1;
   }
   chain.ids.push_back(info.id);
-  chain.exact = chain.exact && !options.rows_only && info.id != 0;
+  chain.exact = chain.exact && !options.rows_only && options.within.count == 1 && info.id != 0;
   return chain;
 }
 
@@ -82,7 +85,8 @@ void LoadTable(const char* name, kv::HashTable<Device, Key, DType>& table, const
                const kv::CheckpointInfo& info, std::vector<Segment> segments,
                const kv::LoadOptions& options) {
   TableWriter<Device, Key, DType> writer(name, table);
-  Source<Device, Key> source(writer.call(), std::move(segments), options.shard, info.step);
+  Source<Device, Key> source(writer.call(), std::move(segments), options.shard, info.step,
+                             options.within);
   RequireSameTypes<Key, DType>(file, info, table.options().dim);
   if (!options.rows_only) RequireSameKind(file, info.options, table.options());
   const CheckpointChain& parents = writer.LockChain();

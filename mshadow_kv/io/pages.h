@@ -2,6 +2,8 @@
 /// Chunks as the pages that a table takes and hands out.
 #pragma once
 
+#include <functional>
+
 #include "../table/table_reader.h"
 #include "write_queue.h"
 
@@ -24,8 +26,10 @@ WaitingPage<Key> WaitingOf(const Chunk& chunk) {
 }
 
 /// Writes the segments from a locked reader, which it unlocks as soon as it has their records.
+/// Given `unlocked`, it gets there as fast as memory allows, and then calls that.
 template <typename Device, typename Key, typename DType>
-void WriteSegments(TableReader<Device, Key, DType>& reader, std::vector<Segment>& segments) {
+void WriteSegments(TableReader<Device, Key, DType>& reader, std::vector<Segment>& segments,
+                   const std::function<void()>& unlocked = {}) {
   reader.Secure(segments[kEntries].ChunkLength());
   WriteQueue<Device> queue(reader.call());
   for (Segment& segment : segments) {
@@ -38,9 +42,10 @@ void WriteSegments(TableReader<Device, Key, DType>& reader, std::vector<Segment>
     const auto span = section == kEntries  ? reader.entries()
                       : section == kErased ? reader.erased()
                                            : reader.waiting();
-    queue.Add(segment, span.places, fill, [&] { return reader.Contended(); });
+    queue.Add(segment, span.places, fill, [&] { return unlocked || reader.Contended(); });
   }
   reader.Unlock();
+  if (unlocked) unlocked();
   queue.Finish();
 }
 

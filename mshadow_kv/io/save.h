@@ -22,7 +22,8 @@ inline void RequireNoAncestor(const File& file, const CheckpointChain& chain) {
 
 template <typename Device, typename Key, typename DType>
 void SaveTable(const char* name, const kv::HashTable<Device, Key, DType>& table,
-               const std::string& path, const kv::Notes& notes, Reading reading) {
+               const std::string& path, const kv::Notes& notes, Reading reading,
+               const std::function<void()>& unlocked = {}) {
   TableReader<Device, Key, DType> reader(name, table);
   const CheckpointChain& chain = reader.LockChain();
   const bool increment = reading == Reading::kIncrement;
@@ -41,7 +42,7 @@ void SaveTable(const char* name, const kv::HashTable<Device, Key, DType>& table,
   info.notes = notes;
   Header header(file, std::move(info));
   std::vector<Segment> segments = header.Segments();
-  WriteSegments(reader, segments);
+  WriteSegments(reader, segments, unlocked);
   header.Record(segments);
   header.Write();
   OutputFile::Commit({&file});
@@ -64,6 +65,29 @@ template <typename Device, typename Key, typename DType>
 void Save(const HashTable<Device, Key, DType>& table, const std::string& path,
           const Notes& notes = {}) {
   detail::io::SaveTable("kv::Save", table, path, notes, detail::Reading::kCheckpoint);
+}
+
+/// Save() on a thread of its own. It returns once the table has been copied to host memory, so that
+/// nothing done afterwards is in the file, a graph's replays included. Where memory is short, part
+/// of that wait is for the disk. The table must outlive the result, whose destructor waits.
+/// \return what waits for the file, and throws what went wrong with it
+/// \throws Error if it fails before the copy is made.
+template <typename Device, typename Key, typename DType>
+[[nodiscard]] std::future<void> SaveInBackground(const HashTable<Device, Key, DType>& table,
+                                                 const std::string& path, const Notes& notes = {}) {
+  std::promise<void> promise;
+  std::future<void> copied = promise.get_future();
+  const auto save = [&table, path, notes](std::promise<void> own) {
+    detail::io::SaveTable("kv::SaveInBackground", table, path, notes, detail::Reading::kCheckpoint,
+                          [&] { own.set_value(); });
+  };
+  std::future<void> saved = std::async(std::launch::async, save, std::move(promise));
+  try {
+    copied.get();
+  } catch (const std::future_error&) {
+    saved.get();  // It broke its promise, and this throws the cause.
+  }
+  return saved;
 }
 
 /// As Save(), of only the entries that have changed and the keys that have gone since the table was

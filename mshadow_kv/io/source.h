@@ -31,12 +31,12 @@ inline void RequireRoom(const File& file, int64_t size, int64_t limit) {
 template <typename Device, typename Key>
 class Source {
  public:
-  /// No last step may be above `step`.
+  /// No last step may be above `step`. Keys must be of both shards.
   Source(const Call<Device>& call, std::vector<Segment> segments, const kv::Shard& shard,
-         uint64_t step)
-      : call_(call), segments_(std::move(segments)), shard_(shard), step_(step) {
-    call.Require(0 <= shard.index && shard.index < shard.count, "there is no shard ", shard.index,
-                 " of ", shard.count);
+         uint64_t step, const kv::Shard& within = {})
+      : call_(call), segments_(std::move(segments)), shard_(shard), within_(within), step_(step) {
+    for (const auto& [index, count] : {shard, within})
+      call.Require(0 <= index && index < count, "there is no shard ", index, " of ", count);
   }
 
   /// Locks the writer's table, having done first all that need not hold up its other calls. A table
@@ -76,7 +76,7 @@ class Source {
   /// The shard's entries, repeats included.
   int64_t CountEntries() {
     int64_t count = 0;
-    if (shard_.count == 1) {
+    if (!Filters()) {
       for (const Segment& segment : segments_)
         count += segment.section == kEntries ? segment.count : 0;
     } else if (checked_) {
@@ -103,6 +103,9 @@ class Source {
     Chunk chunk;
     Block memory;
   };
+
+  bool Filters() const { return shard_.count > 1 || within_.count > 1; }
+  bool Takes(Key key) const { return shard_.Owns(key) && within_.Owns(key); }
 
   void Check() {
     if (checked_) return;
@@ -172,8 +175,7 @@ class Source {
       if (transfer) transfer->Finish();
       Chunk chunk = std::exchange(next, start(first + length));
       if (segment.section == kEntries) Inspect(*segment.fields[kKeys].file, chunk);
-      if (shard_.count > 1)
-        chunk.Filter([&](int64_t i) { return shard_.Owns(chunk.As<Key>(kKeys)[i]); });
+      if (Filters()) chunk.Filter([&](int64_t i) { return Takes(chunk.As<Key>(kKeys)[i]); });
       use(chunk);
     }
     for (size_t f = 0; f < segment.fields.size(); ++f) {
@@ -195,7 +197,7 @@ class Source {
 
   const Call<Device>& call_;
   std::vector<Segment> segments_;
-  kv::Shard shard_;
+  kv::Shard shard_, within_;
   uint64_t step_;
   Block buffers_[2];
   std::optional<std::vector<Staged>> staged_;

@@ -148,6 +148,15 @@ TEST_F(Checkpoint, TwoWorkersRestartAsThree) {
   }
   EXPECT_EQ(together, Contents(all));
   EXPECT_ERROR(kv::Load(all, path_, {{3, 3}}), "no shard 3 of 3");
+
+  kv::LoadOptions both{{1, 3}};
+  both.within = {0, 2};
+  kv::Load(all, path_, both);
+  for (auto entry = together.begin(); entry != together.end();) {
+    const bool stays = kv::ShardOf(entry->first, 3) == 1 && kv::ShardOf(entry->first, 2) == 0;
+    entry = stays ? std::next(entry) : together.erase(entry);
+  }
+  EXPECT_EQ(Contents(all), together);
 }
 
 TEST(Shards, SpreadPatternedKeysAndNeverChange) {

@@ -93,6 +93,29 @@ TEST_F(Concurrency, AStalledDiskHoldsUpNoWriteAndTheFileIsOfOneInstant) {
   EXPECT_EQ(kv::Load(replica, folder_ / "next").erased, 1);
 }
 
+TEST_F(Concurrency, ABackgroundSaveReturnsWhileTheDiskStalls) {
+  Table table(Incremental(kWide), stream()), replica(Options(kWide), stream());
+  Fill(table, 0, kWideKeys);
+  EXPECT_ERROR(void(kv::SaveInBackground(table, folder_ / "absent/file")), "absent/file");
+  for (const int error : {ENOSPC, 0}) {
+    auto rows = table.values();
+    std::promise<void> trained;
+    const std::shared_future<void> stall = trained.get_future();
+    const DiskHook hook(
+        [&](DiskCall call) { return call == DiskCall::kWrite ? stall.wait(), error : 0; });
+    std::future<void> saved = kv::SaveInBackground(table, path_, {{"epoch", "7"}});
+    if (error == 0) rows = -1.F;  // As a graph's replay would, past the table's lock.
+    Wait();
+    trained.set_value();
+    EXPECT_THAT(ErrorOf([&] { saved.get(); }), HasSubstr(error == 0 ? "no error" : "No space"));
+  }
+  EXPECT_EQ(kv::Load(replica, path_).notes.at("epoch"), "7");
+  EXPECT_EQ(Firsts(replica, kWideKeys), Iota<float>(kWideKeys));
+  kv::SaveIncremental(table, folder_ / "next");
+  kv::Load(replica, folder_ / "next");
+  EXPECT_THAT(Firsts(replica, kWideKeys), Each(-1));
+}
+
 TEST_F(Concurrency, ReadersSeeTheOldRowsAtEveryReadOfALoad) {
   for (const index_t n : {index_t{3}, kWideKeys}) {
     Table saved(Options(kWide), stream()), served(Options(kWide), stream());
