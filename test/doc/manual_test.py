@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "doc").glob("*.md"))]
 SOURCES = {
     "cpp": ["guide/*.cc"],
-    "python": ["guide/torch/tour.py", "test/io/python_test.py"],
+    "python": ["guide/torch/*.py", "test/io/python_test.py"],
     "cmake": ["test/install/*/CMakeLists.txt"],
     "make": ["test/install/*/Makefile"],
 }

@@ -137,7 +137,7 @@ def test_the_gradient_by_key(device):
         assert_close(torch.zeros_like(expected).index_add(0, rows, sums), expected)
 
 
-@pytest.mark.parametrize("rule", kv.optim.__all__)
+@pytest.mark.parametrize("rule", ["SGD", "Adagrad", "RowWiseAdagrad", "Adam", "Ftrl"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_the_bits_are_those_of_a_module_for_each_table(device, rule, dtype):
     widths, options = {"a": 16, "b": 3, "c": 12}, {"max_size": 25, "eviction": "lru"}

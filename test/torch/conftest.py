@@ -4,6 +4,12 @@ import torch
 import mshadow_kv
 
 
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "error:.*(dynamic embedding|sharded table)")
+    config.addinivalue_line("filterwarnings", "ignore:Sparse invariant checks")
+    config.addinivalue_line("filterwarnings", "ignore:torch.distributed is disabled")
+
+
 @pytest.fixture
 def gpu():
     if not torch.cuda.is_available():

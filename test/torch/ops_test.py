@@ -6,32 +6,82 @@ import torch
 import mshadow_kv as kv
 
 KEY_TYPES = [torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.int32, torch.int64]
+KEY_TYPES += [torch.bool, torch.int8, torch.int16]
+KEY_TYPES += [torch.uint8, torch.uint16, torch.uint32, torch.uint64]
 
 
 def some(device, *shape, dtype=torch.float32, high=50):
     return torch.randint(-high, high, shape).to(device, dtype)
 
 
+def any_keys(*shape, dtype):
+    """On the CPU, where PyTorch sorts every type. Unsigned ones have their top bit set by half."""
+    keys = torch.randint(-50, 50, shape)
+    return keys > 0 if dtype == torch.bool else keys.to(dtype)
+
+
+def assert_equal(got, expected):
+    assert (got.dtype, got.tolist()) == (expected.dtype, expected.tolist())
+
+
 @pytest.mark.parametrize("dtype", KEY_TYPES)
 @pytest.mark.parametrize("descending", [False, True])
 def test_sorts_agree_with_a_stable_sort(device, dtype, descending):
     for n in (0, 1, 5000):
-        keys = some(device, 3, n, dtype=dtype)
+        keys = any_keys(3, n, dtype=dtype)
         expected, order = keys.sort(stable=True, descending=descending)
-        assert torch.equal(kv.argsort(keys[None], descending)[0], order)
-        assert torch.equal(kv.argsort(keys[1], descending), order[1])
+        keys = keys.to(device)
+        assert_equal(kv.argsort(keys[None], descending)[0], order)
+        assert_equal(kv.argsort(keys[1], descending), order[1])
 
         flat, values = keys[0].clone(), torch.arange(n, device=device, dtype=torch.float32)
         kv.sort_by_key(flat, values, descending)
-        assert torch.equal(flat, expected[0]) and torch.equal(values.long(), order[0])
+        assert_equal(flat, expected[0])
+        assert_equal(values.long(), order[0])
 
         flat = keys.flatten().clone()
         kv.segmented_sort(flat, None, torch.arange(4, device=device) * n, descending)
-        assert torch.equal(flat, expected.flatten())
+        assert_equal(flat, expected.flatten())
 
         values = torch.arange(n, device=device).repeat(3, 1)
         kv.segmented_sort(keys, values, descending=descending)
-        assert torch.equal(keys, expected) and torch.equal(values, order)
+        assert_equal(keys, expected)
+        assert_equal(values, order)
+
+
+@pytest.mark.parametrize("dtype", KEY_TYPES)
+def test_values_of_any_type_move_with_their_keys(device, dtype):
+    keys, values = torch.randperm(300), any_keys(300, dtype=dtype)
+    moved = values.to(device, copy=True)
+    kv.sort_by_key(keys.to(device, copy=True), moved)
+    assert moved.tolist() == [values.tolist()[i] for i in keys.argsort()]
+
+
+@pytest.mark.parametrize("dtype", KEY_TYPES[4:])
+def test_ids_of_any_integer_type(device, dtype):
+    ids, values = any_keys(300, dtype=dtype).to(device), some(device, 300)
+    pairs = sorted(zip(ids.tolist(), values.tolist(), strict=True))
+    distinct = sorted(set(ids.tolist()))
+    keys, places, _ = kv.unique(ids)
+    assert keys.tolist() == distinct and [distinct[at] for at in places] == ids.tolist()
+    keys, totals = kv.reduce_by_key(ids, values, "max")
+    assert list(zip(keys.tolist(), totals.tolist(), strict=True)) == list(dict(pairs).items())
+    kv.vectorized_sort(values, ids)
+    assert list(zip(ids.tolist(), values.tolist(), strict=True)) == pairs
+
+
+def test_a_refused_sort_leaves_unsigned_keys_alone(device):
+    keys = torch.tensor([200, 1], dtype=torch.uint8, device=device)
+    with pytest.raises(ValueError, match="values must have 2"):
+        kv.sort_by_key(keys, some(device, 3))
+    assert keys.tolist() == [200, 1]
+
+
+def test_add_take_grad_says_that_it_cuts_the_graph(device):
+    dst, src = torch.zeros(1, 2, device=device), some(device, 1, 2).requires_grad_()
+    with pytest.warns(UserWarning, match="autograd cannot follow"):
+        kv.add_take_grad(dst, torch.tensor([0], device=device), src)
+    assert torch.equal(dst, src)
 
 
 def test_nan_is_greatest(device):
@@ -98,8 +148,8 @@ def test_a_mistake_names_its_argument(device):
         kv.add_take_grad(dst.T, index, src)
     with pytest.raises(ValueError, match="keys is written in place, which autograd"):
         kv.sort_by_key(src[0].clone().requires_grad_() * 2, torch.arange(3, device=device))
-    with pytest.raises(TypeError, match="values must be numbers of 4 or 8 bytes"):
-        kv.sort_by_key(index, index.half())
+    with pytest.raises(TypeError, match="values must be real numbers"):
+        kv.sort_by_key(index, index.cfloat())
     with pytest.raises(ValueError, match="reduce must be"):
         kv.reduce_by_key(index, index, "mean")
 

@@ -2,6 +2,7 @@ import weakref
 
 import pytest
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 from twins import DIM, ROWS, all_ids, assert_same_rows, contents, raw, skewed, twins
 
 import mshadow_kv as kv
@@ -12,7 +13,6 @@ RULES = {
     "Adam": (kv.optim.Adam, torch.optim.SparseAdam),
 }
 MODULES = [{}, {"mode": "sum"}, {"mode": "mean"}]
-pytestmark = pytest.mark.filterwarnings("ignore:Sparse invariant checks")
 
 
 def assert_same_gradient(ours, theirs):
@@ -184,3 +184,21 @@ def test_rows_in_host_memory_train_alike(gpu, kind):
             optimizer.zero_grad()
     assert_same_rows(ours, theirs)
     assert ours.table.stats().host_bytes > 0
+
+
+@pytest.mark.parametrize("way", ["own", "global", "profiler"])
+def test_a_step_is_seen_by_hooks_and_the_profiler(device, way):
+    optimizer, seen = kv.optim.SGD(twins(device)[0]), []
+    if way == "profiler":
+        with torch.autograd.profiler.profile() as profile:
+            optimizer.step()
+        seen = [
+            event for event in profile.function_events if event.name == "Optimizer.step#SGD.step"
+        ]
+    else:
+        register = (
+            optimizer.register_step_pre_hook if way == "own" else register_optimizer_step_post_hook
+        )
+        with register(lambda *arguments: seen.append(arguments)):
+            optimizer.step()
+    assert len(seen) == 1

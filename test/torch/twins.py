@@ -53,3 +53,27 @@ def assert_same_table(a, b, tolerance):
     """Scores aside, as each shard counts its own steps."""
     sides = [{key: entry[:2] for key, entry in contents(table).items()} for table in (a, b)]
     torch.testing.assert_close(*sides, rtol=tolerance, atol=tolerance)
+
+
+def ones(device, kind=mshadow_kv.DynamicEmbedding, **options):
+    """A module whose new rows are two ones."""
+    return kind(2, device=device, initializer=mshadow_kv.Initializer.constant(1), **options)
+
+
+def with_head(embedding):
+    """The head sums a row, so that each of the row's elements has a gradient of 1."""
+    head = nn.Linear(2, 1, bias=False, device=embedding.table.device)
+    nn.init.ones_(head.weight)
+    return nn.Sequential(embedding, head)
+
+
+def first_column(module):
+    """By ascending key."""
+    return module.table.items()[1][:, 0].tolist()
+
+
+def step_on(module, optimizer, ids, times=1):
+    for _ in range(times):
+        optimizer.zero_grad()
+        module(ids).sum().backward()
+        optimizer.step()

@@ -58,6 +58,28 @@ void Save(const Table& self, const std::string& path, const kv::Notes& notes, bo
   });
 }
 
+// Calls `copied` once the table may change again, and returns once the file is on the disk.
+void SaveAside(const Table& self, const std::string& path, const kv::Notes& notes,
+               const py::function& copied) {
+  self.Use([&](auto* /*stream*/, auto& table) {
+    std::future<void> saved = kv::SaveInBackground(table, path, notes);
+    {
+      const py::gil_scoped_acquire lock;
+      copied();
+    }
+    saved.get();
+  });
+}
+
+void ShardsOf(const py::handle& keys_object, int count, const py::handle& shards_object) {
+  Stream<cpu>* host = nullptr;
+  const auto keys_given = Argument::In(keys_object, "keys");
+  const auto keys = Vector<int64_t>(host, keys_given);
+  const auto shards = Vector<int32_t>(host, Argument::Out(shards_object, "shards"), keys.size(0));
+  const py::gil_scoped_release unlock;
+  for (index_t i = 0; i < keys.size(0); ++i) shards.dptr_[i] = kv::ShardOf(keys.dptr_[i], count);
+}
+
 void Load(const Table& self, const std::string& path, const kv::LoadOptions& options) {
   self.Await([&](auto& table) { kv::Load(table, path, options); });
 }
@@ -73,17 +95,21 @@ void ReplaceFile(const std::string& path, const std::string& text) {
 
 void BindFiles(py::module_& module, py::class_<Table>& table) {
   py::class_<kv::LoadOptions>(module, "LoadOptions")
-      .def(py::init([](std::pair<int, int> shard, bool merge, bool rows_only) {
-        return kv::LoadOptions{{shard.first, shard.second}, merge, rows_only};
-      }));
+      .def(py::init(
+          [](std::pair<int, int> shard, bool merge, bool rows_only, std::pair<int, int> within) {
+            return kv::LoadOptions{
+                {shard.first, shard.second}, merge, rows_only, {within.first, within.second}};
+          }));
   module.def("inspect", [](const std::string& path) {
     const kv::CheckpointInfo info = kv::Inspect(path);
-    return std::make_pair(info.options.state_dim, info.notes);
+    return std::make_tuple(info.options.state_dim, info.entries, info.parent != 0, info.notes);
   });
+  module.def("shards_of", ShardsOf);
   module.def("replace_file", ReplaceFile, py::call_guard<py::gil_scoped_release>());
   table.def("take_snapshot", TakeSnapshot)
       .def("restore", Restore)
       .def("save", Save)
+      .def("save_aside", SaveAside)
       .def("load", Load);
 }
 

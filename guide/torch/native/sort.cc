@@ -10,7 +10,7 @@ namespace {
 template <typename Body>
 void OnKeys(const Argument& keys, const Body& body) {
   OnDevice(keys.gpu_id(), [&](auto* stream) {
-    keys.Dispatch<float, double, half_t, bf16_t, int32_t, int64_t>(
+    keys.Dispatch<float, double, half_t, bf16_t, int8_t, int16_t, int32_t, int64_t>(
         [&](auto zero) { body(stream, zero); });
   });
 }

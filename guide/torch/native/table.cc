@@ -12,7 +12,7 @@ Table::Table(const py::handle& like, const kv::TableOptions& options)
 
 namespace {
 
-enum class Step { kInsert, kAssign, kAccumulate, kFindOrInsert };
+enum class Step { kInsert, kAdmit, kAssign, kAccumulate, kFindOrInsert };
 
 // The calls that refresh scores, and have a row for each key.
 template <Step step>
@@ -27,6 +27,10 @@ void RunStep(const Table& self, const py::handle& keys_object, const py::handle&
     const auto values = Matrix<ElementOf<decltype(table)>>(stream, rows, n, table.options().dim);
     const auto given = Vector<uint64_t>(stream, scores, n);
     if constexpr (step == Step::kInsert) table.Insert(batch, values, {given});
+    if constexpr (step == Step::kAdmit) {
+      table.Insert(
+          typename std::remove_reference_t<decltype(table)>::Entries{batch, {}, values, given});
+    }
     if constexpr (step == Step::kAssign) table.Assign(batch, values, {given});
     if constexpr (step == Step::kAccumulate) table.Accumulate(batch, values, {given});
     if constexpr (step == Step::kFindOrInsert) table.FindOrInsert(batch, values, {given});
@@ -55,6 +59,14 @@ void Contains(const Table& self, const py::handle& keys_object, const py::handle
 void Erase(const Table& self, const py::handle& keys_object) {
   const auto keys = Argument::In(keys_object, "keys");
   self.Use([&](auto* stream, auto& table) { table.Erase(Vector<int64_t>(stream, keys)); });
+}
+
+void ExportKeys(const Table& self, const py::handle& keys_object, const py::handle& count_object) {
+  const auto keys = Argument::Out(keys_object, "keys"),
+             count = Argument::Out(count_object, "count");
+  self.Use([&](auto* stream, auto& table) {
+    table.Export({Vector<int64_t>(stream, keys), Vector<int64_t>(stream, count, 1)});
+  });
 }
 
 kv::TableStats Stats(const Table& self) {
@@ -101,12 +113,14 @@ py::class_<Table> BindTable(py::module_& module) {
             return std::make_unique<Table>(like, OptionsFrom(dim, state_dim, options));
           }))
       .def("insert", RunStep<Step::kInsert>)
+      .def("admit", RunStep<Step::kAdmit>)
       .def("assign", RunStep<Step::kAssign>)
       .def("accumulate", RunStep<Step::kAccumulate>)
       .def("find_or_insert", RunStep<Step::kFindOrInsert>)
       .def("find", Find)
       .def("contains", Contains)
       .def("erase", Erase)
+      .def("export_keys", ExportKeys)
       .def("expire",
            [](const Table& self, int64_t n) { self.Await([&](auto& table) { table.Expire(n); }); })
       .def("reserve",

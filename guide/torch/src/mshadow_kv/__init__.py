@@ -2,6 +2,7 @@
 
 from . import optim
 from ._native import Error, has_cuda
+from .clip import clip_grad_norm_, clip_grad_value_
 from .collection import DynamicEmbeddingBagCollection, DynamicEmbeddingCollection, TableConfig
 from .ids import hash_ids
 from .jagged import JaggedBatch, JaggedRows, PooledRows
@@ -23,6 +24,7 @@ from .sharded import (
     ShardedDynamicEmbeddingBagCollection,
     ShardedDynamicEmbeddingCollection,
 )
+from .state_dict import gather_state_dict
 from .table import HashTable, TableStats
 
 __all__ = [
@@ -45,6 +47,9 @@ __all__ = [
     "TableStats",
     "add_take_grad",
     "argsort",
+    "clip_grad_norm_",
+    "clip_grad_value_",
+    "gather_state_dict",
     "has_cuda",
     "hash_ids",
     "optim",

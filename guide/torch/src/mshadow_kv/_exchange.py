@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -13,8 +13,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from . import _native
-from ._group import Batch, Group, Partition
-from ._storage import Shard
+from ._gradients import Gradient, narrowed
+from ._group import Batch, Group, Lookup, Partition
+from ._reader import Reader
+from ._snapshots import Shard
 
 
 class _Messages:
@@ -134,22 +136,32 @@ class Exchange:
             repeated = Batch(every, 1, sizes=sizes, pooled=False)
         return Batch(keys, 1, sizes=self._table_sizes[0], pooled=False), repeated
 
-    def fetch_rows(self, owned: Tensor, wire: torch.dtype) -> Tensor:
+    def fetch_rows(self, owned: Tensor, wire: torch.dtype | None) -> Tensor:
         """From the rows of `owned_keys()` to those of this worker's distinct keys."""
-        return self._move(owned, self._owned, self._own, wire)
+        return self._move(owned, self._owned, self._own, wire or owned.dtype, owned.dtype)
 
-    def send_gradients(self, grad: Tensor, scale: float, wire: torch.dtype) -> Tensor:
-        """From the gradient of the output to that of the rows of `owned_keys()`."""
+    def send_gradients(
+        self, grad: Tensor, scale: float, wire: torch.dtype | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """From the gradient of the output to that of the rows of `owned_keys()`, and its factor."""
         sums = self.front.sum_by_key(self.lookup, grad, self._own.count)
-        return self._move(sums if scale == 1 else sums.mul_(scale), self._own, self._owned, wire)
+        sums = sums if scale == 1 else sums.mul_(scale)
+        # A sum of finite terms may be too large for float16.
+        dtype = torch.float32 if grad.dtype == torch.float16 else grad.dtype
+        return narrowed(self._move(sums, self._own, self._owned, wire or dtype, dtype), grad.dtype)
 
     def _move(
-        self, rows: Tensor, source: _Messages, target: _Messages, wire: torch.dtype
+        self,
+        rows: Tensor,
+        source: _Messages,
+        target: _Messages,
+        wire: torch.dtype,
+        dtype: torch.dtype,
     ) -> Tensor:
         sent = source.pack_rows(rows).to(wire)
         received = sent.new_empty(sum(target.elements))
         self._all_to_all(received, sent, target.elements, source.elements).wait()
-        return target.unpack_rows(received.to(self.front.like.dtype))
+        return target.unpack_rows(received.to(dtype))
 
     def _all_to_all(
         self, received: Tensor, sent: Tensor, incoming: list[int] | None, outgoing: list[int] | None
@@ -159,33 +171,48 @@ class Exchange:
         )
 
 
-class Deliver(torch.autograd.Function):
-    """From the rows that an owner looked up to each worker's output."""
+class Route(NamedTuple):
+    """How a module's rows and gradients travel."""
+
+    reader: Reader
+    scale: float
+    wire: torch.dtype | None
+    after_backward: Callable[[], None]
+
+
+class ShardedLookup(torch.autograd.Function):
+    """From a batch that is on its way to this worker's output."""
 
     @staticmethod
     def forward(
         ctx: Any,
-        owned: Tensor,
+        anchor: Tensor,
         weights: Tensor | None,
         exchange: Exchange,
-        scale: float,
-        wire: torch.dtype,
-        after_backward: Callable[[], None],
+        route: Route,
+        inserts: bool,
     ) -> Tensor:
-        rows = exchange.fetch_rows(owned, wire)
-        ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None)
-        ctx.rest = exchange, scale, wire, after_backward
+        group, (batch, repeated) = route.reader.group, exchange.owned_keys()
+        if repeated is not None:
+            group.insert(repeated)
+        owned, (words, *ctx.shape) = group.read(batch, inserts and repeated is None)
+        rows = exchange.fetch_rows(owned, route.wire)
+        ctx.save_for_backward(words, rows if ctx.needs_input_grad[1] else None)
+        ctx.exchange, ctx.route = exchange, route
         return exchange.front.deliver(exchange.lookup, rows)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (rows,), (exchange, scale, wire, after_backward) = ctx.saved_tensors, ctx.rest
-        of_owned = exchange.send_gradients(grad, scale, wire) if ctx.needs_input_grad[0] else None
-        of_weights = (
-            None if rows is None else exchange.front.weight_grad(exchange.lookup, grad, rows)
-        )
-        after_backward()
-        return of_owned, of_weights, None, None, None, None
+        (words, rows), exchange, route = ctx.saved_tensors, ctx.exchange, ctx.route
+        of_anchor = of_weights = None
+        if ctx.needs_input_grad[0]:
+            owned, factor = exchange.send_gradients(grad.detach(), route.scale, route.wire)
+            gradient = Gradient(Lookup(words, *ctx.shape), owned, route.reader.group, factor)
+            of_anchor, _ = route.reader.backward(gradient, True, False, borrow=True)
+        if rows is not None:
+            of_weights = exchange.front.weight_grad(exchange.lookup, grad, rows)
+        route.after_backward()
+        return of_anchor, of_weights, None, None, None
 
 
 def _require_place(shard: Shard, here: Shard) -> None:

@@ -9,11 +9,15 @@ import os
 import re
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import _native, _storage
+from . import _background, _native, _storage
 from ._native import Error
+from ._storage import Storage
+from ._workers import Workers
 from .table import HashTable
 
 _INDEX, _OF_ONE_TABLE, _OF_A_COLLECTION = "index.json", 1, 2
@@ -24,38 +28,70 @@ def save(
     path: _storage.Path,
     tables: HashTable | Mapping[str, HashTable],
     notes: Mapping[str, str] | None,
-    shard: _storage.Shard,
-    together: Callable[[Callable[[], Any]], list[Any]],
-) -> None:
-    """Every worker calls it. `together` runs an action on all of them, and gives their results."""
-    folder, (rank, workers) = Path(path), shard
-    number = together(lambda: secrets.randbits(64))[0]
+    workers: Workers,
+    background: bool,
+) -> Future[None] | None:
+    """Every worker calls it."""
+    folder, (rank, count) = Path(path), workers.shard
+
+    def begin() -> str:
+        folder.mkdir(parents=True, exist_ok=True)
+        return secrets.token_hex(8)
+
+    number = workers.together(begin)[0]
 
     def names(suffix: str) -> list[str]:
-        return [f"{number:016x}-{w}-of-{workers}{suffix}.safetensors" for w in range(workers)]
+        return [f"{number}-{w}-of-{count}{suffix}.safetensors" for w in range(count)]
 
     # A table's name may be any text, so it stands in the index and never in a file's name.
     if isinstance(tables, HashTable):
-        files = [(tables, names(""))]
+        files = [(tables._storage, folder / names("")[rank])]
         index: dict[str, Any] = {"version": _OF_ONE_TABLE, "files": names("")}
     else:
         by_name = {name: names(f"-table-{t}") for t, name in enumerate(tables)}
-        files = [(tables[name], own) for name, own in by_name.items()]
+        files = [(tables[name]._storage, folder / own[rank]) for name, own in by_name.items()]
         index = {"version": _OF_A_COLLECTION, "tables": by_name}
-
-    def write() -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for table, own in files:
-            table.save(folder / own[rank], notes)
 
     def commit() -> None:
         _native.replace_file(os.fsencode(folder / _INDEX), json.dumps(index, indent=1))
         for file in folder.iterdir():
-            if _SHARD_FILE.fullmatch(file.name) and not file.name.startswith(f"{number:016x}"):
+            if _SHARD_FILE.fullmatch(file.name) and not file.name.startswith(number):
                 file.unlink()
 
-    together(write)
-    together(commit if rank == 0 else lambda: None)
+    def finish(workers: Workers, written: Callable[[], None]) -> None:
+        workers.together(written)
+        workers.together(commit if rank == 0 else lambda: None)
+
+    def write() -> None:
+        for storage, file in files:
+            storage.save(file, notes or {}, increment=False)
+
+    if not background:
+        finish(workers, write)
+        return None
+    saves: list[_background.Save] = []
+    workers.together(lambda: saves.extend(s.prepare_save(file, notes or {}) for s, file in files))
+    return _background.start(saves, partial(finish, workers.for_thread(number)))
+
+
+def load(
+    storages: Sequence[Storage],
+    list_files: Callable[[], list[list[Path]]],
+    workers: Workers,
+    rows_only: bool,
+) -> dict[str, str]:
+    """Reads each table's files beside it, so that a failure on any worker changes nothing."""
+    loaded = []
+
+    def read() -> None:
+        for storage, files in zip(storages, list_files(), strict=True):
+            loaded.append(storage.loaded_copy(files, workers.shard, rows_only))
+            loaded[-1][0].reserve_as(storage)
+
+    workers.together(read)
+    for storage, (copy, _) in zip(storages, loaded, strict=True):
+        storage.adopt(copy)
+    return loaded[0][1]
 
 
 def files_of(checkpoint: _storage.Path) -> list[Path]:

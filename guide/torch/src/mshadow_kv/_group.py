@@ -56,13 +56,21 @@ class Partition(NamedTuple):
     occurrences: Tensor | None
 
 
+def norm_of(items: Tensor, order: float) -> Tensor:
+    """In float32. PyTorch has no greatest magnitude of nothing."""
+    if items.numel() == 0:
+        return items.new_zeros((), dtype=torch.float32)
+    norm: Tensor = torch.linalg.vector_norm(items, order, dtype=torch.float32)
+    return norm
+
+
 class Group:
     """The C++ group is made when it is first needed, and again after a table has been replaced."""
 
     def __init__(self, storages: Sequence[Storage], features: Sequence[Feature]) -> None:
         self.storages = storages
         self.widest = max(storage.dim for storage in storages)
-        self._provided = ""
+        self.provided = ""
         self._captured = False
         self._in_graphs: list[object] = []
         self._native: Any = None
@@ -78,7 +86,7 @@ class Group:
         self._discard_native()
 
     def notice(self, replaced: bool) -> None:
-        self._provided = ""
+        self.provided = ""
         if replaced:
             self._discard_native()
 
@@ -88,19 +96,24 @@ class Group:
 
     @property
     def native(self) -> Any:
-        if self._native is None:
+        while (native := self._native) is None:
             tables = [storage.native for storage in self.storages]
             self._native = _native.Group(
-                [(f.name, tables[f.table], f.mean, f.padding) for f in self.features]
+                [(f.name, tables[f.table], f.mean, _signed(f.padding)) for f in self.features]
             )
-        return self._native
+            if tables != [storage.native for storage in self.storages]:  # By another thread.
+                self._native = None
+        return native
 
     def provide(self, rule: str, states: int, row_wise: bool) -> None:
-        """Gives every row the state of a rule."""
-        if self._provided != rule:
-            for storage in self.storages:
-                storage.provide(State(rule, states * (1 if row_wise else storage.dim)))
-            self._provided = rule
+        """Gives every row the state of a rule. If all of it is new, so is the count of updates."""
+        afresh = [
+            storage.provide(State(rule, states * (1 if row_wise else storage.dim)))
+            for storage in self.storages
+        ]
+        if all(afresh):
+            self.storages[0].updates.zero_()
+        self.provided = rule
 
     def output_shape(self, keys: int, bags: int, pooled: bool) -> tuple[int, int]:
         return (bags, self.width) if pooled else (keys, self.widest)
@@ -126,6 +139,13 @@ class Group:
         out = grad.new_empty(lookup.keys, dtype=torch.float32)
         self.native.weight_grad(out, lookup, grad, rows)
         return out
+
+    def norm(self, gradients: Sequence[Any], order: float) -> Tensor:
+        """That of the rows' summed gradients, in float32."""
+        count = sum(gradient.lookup.keys for gradient in gradients)
+        norms = self.like.new_empty(count, dtype=torch.float32)
+        self.native.grad_norms(norms, gradients, order)
+        return norm_of(norms, order)
 
     def arrange(self, batch: Batch) -> Lookup:
         lookup = self._room_for(batch)
@@ -168,3 +188,8 @@ class Group:
                 stacklevel=2,
             )
         self._native, self._captured = None, False
+
+
+def _signed(key: int | None) -> int | None:
+    """The int64 that has the bits of a uint64."""
+    return key - (1 << 64) if key is not None and 1 << 63 <= key < 1 << 64 else key

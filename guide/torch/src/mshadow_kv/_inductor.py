@@ -8,13 +8,17 @@ import torch
 from torch import Tensor
 from torch._inductor import config
 from torch.library import EffectType  # type: ignore[attr-defined]
+from torch.utils.checkpoint import CheckpointPolicy
 
 
 def register_effectful(name: str, op: Any, fake: Callable[..., Tensor]) -> None:
-    """So that the compiler neither merges, drops, reorders nor replays its calls."""
+    """So that the compiler neither merges, drops, reorders, repeats nor replays its calls."""
 
     def trace(*arguments: Any) -> Tensor:
         _keep_in_order(getattr(torch.ops.mshadow_kv, name).default)
+        # Within a checkpoint, PyTorch 2.11 would run it again, and fails at that.
+        if "recompute" in (meta := torch.fx.traceback.get_current_meta()):
+            meta["recompute"] = CheckpointPolicy.MUST_SAVE
         return fake(*arguments)
 
     op.register_fake(trace)

@@ -1,4 +1,4 @@
-"""From what a collection is given to a batch. TorchRec's types are known by their methods."""
+"""From what a module is given to a batch. TorchRec's types are known by their methods."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -24,6 +24,23 @@ class Bags(NamedTuple):
             return self.lengths
         length = self.ids.shape[0] // max(self.samples, 1)
         return self.ids.new_full((self.samples,), length, dtype=torch.int64)
+
+
+def jagged(nested: Tensor) -> Any:
+    """A nested tensor whose `values()` have no gaps."""
+    if nested.layout != torch.jagged:
+        raise TypeError("a nested tensor must have layout=torch.jagged")
+    whole: Any = nested
+    if whole.lengths() is None:
+        return whole.contiguous()
+    return torch.nested.as_nested_tensor(list(whole.unbind()), layout=torch.jagged)
+
+
+def with_values(like: Any, values: Tensor) -> Tensor:
+    """A jagged tensor whose lengths PyTorch knows to be those of `like`."""
+    return torch.nested.nested_tensor_from_jagged(
+        values, like.offsets(), min_seqlen=like._maybe_min_seqlen, max_seqlen=like._maybe_max_seqlen
+    )
 
 
 def order_of(names: Sequence[str], numbers: Mapping[str, int]) -> list[int]:
@@ -69,8 +86,8 @@ def bags_of(name: str, given: Any, as_keys: AsKeys) -> Bags:
             raise ValueError(f"{label} must be 1-D, 2-D or jagged, not {given.dim()}-D")
         ids = as_keys(given, label)
         return Bags(ids if ids.dim() == 1 else ids.reshape(-1), given.shape[0])
-    if isinstance(given, Tensor) and given.layout == torch.jagged:
-        whole: Any = given.contiguous()
+    if isinstance(given, Tensor):
+        whole = jagged(given)
         ids, lengths, weights = whole.values(), whole.offsets().diff(), None
     elif hasattr(given, "weights_or_none"):
         ids, lengths, weights = given.values(), given.lengths(), given.weights_or_none()

@@ -11,21 +11,38 @@ from torch.library import custom_op
 from . import _inductor
 from ._gradients import Gradient
 from ._group import Batch, Lookup
-from ._trainable import Trainable
+from ._reader import Reader
 
 
-def look_up(trainable: Trainable, anchor: Tensor, batch: Batch, inserts: bool) -> Tensor:
-    # Operators cost several times as much Python, so only the compiler gets them.
-    if not torch.compiler.is_compiling():
-        out: Tensor = _EagerLookup.apply(anchor, batch.weights, trainable, batch, inserts)
+def look_up(reader: Reader, anchor: Tensor, batch: Batch, training: bool) -> Tensor:
+    # Operators cost several times as much Python, so only those who trace get them.
+    if not torch.compiler.is_compiling() and not _is_traced(anchor, batch):
+        if not torch.is_grad_enabled():
+            return reader.read(batch, training)[0]
+        out: Tensor = _apply_eagerly(anchor, batch.weights, reader, batch, training)
         return out
     fixed = batch._replace(weights=None if batch.weights is None else batch.weights.detach())
-    group, keys, handle = trainable.group, batch.keys.shape[0], trainable.handle
+    group, keys, handle = reader.group, batch.keys.shape[0], reader.handle
     # The results' shapes are arguments, as the compiler's cache on disk knows nothing else.
-    words = _read(*fixed, handle, inserts, group.words_for(batch))
+    words = _read(*fixed, handle, training, group.words_for(batch))
     shape = group.output_shape(keys, batch.bags, batch.pooled)
-    out = _output(anchor, batch.weights, words, keys, batch.bags, batch.pooled, handle, shape)
+    out = _output(anchor, batch.weights, words, handle, keys, batch.bags, batch.pooled, shape)
     return out
+
+
+def _is_traced(anchor: Tensor, batch: Batch) -> bool:
+    """Whether something must see the lookup as operators. It refuses what would misread them."""
+    if torch._C._is_tracing():
+        raise RuntimeError("torch.jit.trace cannot hold a dynamic embedding: use torch.compile")
+    if not torch._C._are_functorch_transforms_active():
+        return torch._C._len_torch_dispatch_stack() > 0
+    tensors = [item for item in (anchor, *batch) if isinstance(item, Tensor)]
+    if any(item.requires_grad or torch._C._functorch.is_batchedtensor(item) for item in tensors):
+        raise RuntimeError(
+            "torch.func can neither differentiate a dynamic embedding nor map it: freeze it with "
+            "requires_grad_(False), or look the rows up outside"
+        )
+    return True
 
 
 class _EagerLookup(torch.autograd.Function):
@@ -34,13 +51,13 @@ class _EagerLookup(torch.autograd.Function):
         ctx: Any,
         anchor: Tensor,
         weights: Tensor | None,
-        trainable: Trainable,
+        reader: Reader,
         batch: Batch,
-        inserts: bool,
+        training: bool,
     ) -> Tensor:
-        out, (words, *ctx.shape) = trainable.read(batch, inserts)
+        out, (words, *ctx.shape) = reader.read(batch, training)
         ctx.save_for_backward(words)
-        ctx.trainable = trainable
+        ctx.reader = reader
         return out
 
     @staticmethod
@@ -48,12 +65,12 @@ class _EagerLookup(torch.autograd.Function):
         of_rows, of_weights, *_ = ctx.needs_input_grad
         if grad.requires_grad:
             grad = grad.detach()
-        gradient = Gradient(Lookup(*ctx.saved_tensors, *ctx.shape), grad)
-        weight_grad = ctx.trainable.receive(gradient, of_rows, of_weights, borrow=True)
-        # Only a replay needs the anchor to get a gradient: by it the optimizer notices one.
-        captured = grad.is_cuda and torch.cuda.is_current_stream_capturing()
-        return grad.new_empty(0) if captured else None, weight_grad, None, None, None
+        gradient = Gradient(Lookup(*ctx.saved_tensors, *ctx.shape), grad, ctx.reader.group)
+        return *ctx.reader.backward(gradient, of_rows, of_weights, borrow=True), None, None, None
 
+
+# It skips the Python with which `apply` serves torch.func, which never gets this far.
+_apply_eagerly = super(torch.autograd.Function, _EagerLookup).apply
 
 # Inductor cannot keep an operator of two results out of a CUDA graph. So `_read` gives the lookup,
 # and leaves the output here for `_output`, which always comes next.
@@ -71,12 +88,12 @@ def _read(
     order: Sequence[int],
     pooled: bool,
     has_spare_keys: bool,
-    handle: int,
-    inserts: bool,
+    handle: Tensor,
+    training: bool,
     words: int,
 ) -> Tensor:
     batch = Batch(keys, bags, offsets, lengths, weights, sizes, order, pooled, has_spare_keys)
-    _last.out, lookup = Trainable.by_handle(handle).read(batch, inserts)
+    _last.out, lookup = Reader.by_handle(handle).read(batch, training)
     return lookup.words
 
 
@@ -85,10 +102,10 @@ def _output(
     anchor: Tensor,
     weights: Tensor | None,
     words: Tensor,
+    handle: Tensor,
     keys: int,
     bags: int,
     pooled: bool,
-    handle: int,
     shape: Sequence[int],
 ) -> Tensor:
     out: Tensor = vars(_last).pop("out")
@@ -99,22 +116,28 @@ def _output(
 def _receive(
     grad: Tensor,
     words: Tensor,
+    handle: Tensor,
     keys: int,
     bags: int,
     pooled: bool,
     weighted: bool,
-    handle: int,
     of_rows: bool,
     of_weights: bool,
 ) -> Tensor:
     """Gives the gradient of the weights if that is wanted, and else that of the anchor."""
-    gradient = Gradient(Lookup(words, keys, bags, pooled, weighted), grad)
+    reader = Reader.by_handle(handle)
+    gradient = Gradient(Lookup(words, keys, bags, pooled, weighted), grad, reader.group)
     # A compiled graph reuses its buffers, so nothing can be borrowed.
-    weight_grad = Trainable.by_handle(handle).receive(gradient, of_rows, of_weights, borrow=False)
+    _, weight_grad = reader.backward(gradient, of_rows, of_weights, borrow=False)
     return grad.new_empty(0) if weight_grad is None else weight_grad
 
 
 def _fake_read(keys: Tensor, *rest: Any) -> Tensor:
+    if torch.compiler.is_exporting():  # Asked here, as to Dynamo it is always true.
+        raise RuntimeError(
+            "torch.export cannot hold a dynamic embedding's rows: export the rest of the model, "
+            "and save() the table beside it"
+        )
     return keys.new_empty(rest[-1], dtype=torch.int32)
 
 
@@ -122,14 +145,14 @@ def _fake_output(anchor: Tensor, *rest: Any) -> Tensor:
     return anchor.new_empty(rest[-1])
 
 
-def _fake_receive(grad: Tensor, words: Tensor, keys: int, *rest: Any) -> Tensor:
+def _fake_receive(grad: Tensor, words: Tensor, handle: Tensor, keys: int, *rest: Any) -> Tensor:
     return grad.new_empty(keys, dtype=torch.float32) if rest[-1] else grad.new_empty(0)
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    _anchor, weights, words, *sizes, handle, _shape = inputs
-    ctx.save_for_backward(words)
-    ctx.rest = *sizes, weights is not None, handle
+    _anchor, weights, words, handle, *sizes, _shape = inputs
+    ctx.save_for_backward(words, handle)
+    ctx.rest = *sizes, weights is not None
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

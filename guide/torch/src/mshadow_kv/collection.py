@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from functools import partial
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.fx import Proxy
 
 from . import _folders, _inputs
 from ._group import Batch, Feature
@@ -15,6 +18,8 @@ from ._storage import Path
 from .jagged import JaggedRows, PooledRows
 from .options import TableOptions
 from .table import Device, HashTable
+
+_Module = TypeVar("_Module", bound="_Collection")
 
 
 class TableConfig:
@@ -94,6 +99,23 @@ class _Collection(DynamicModule):
         }
         self._add_anchor()
 
+    @classmethod
+    def from_pretrained(
+        cls: type[_Module],
+        tables: Iterable[TableConfig],
+        rows: Mapping[str, tuple[Tensor, Tensor]],
+        freeze: bool = True,
+        **options: Any,
+    ) -> _Module:
+        """A collection with a copy of some tables' keys and rows, by the tables' names. It is as
+        `DynamicEmbedding.from_pretrained`, but has the `device` and `dtype` of a new collection."""
+        module = cls(tables, **options)
+        if unknown := [name for name in rows if name not in module.tables]:
+            raise ValueError(f"there are rows for {unknown}, which are no tables")
+        for name, (keys, values) in rows.items():
+            module._fill(module.tables[name], keys, values)
+        return module.requires_grad_(not freeze)
+
     @property
     def tables(self) -> Mapping[str, HashTable]:
         """Each table, by its name."""
@@ -105,26 +127,23 @@ class _Collection(DynamicModule):
         sums = self._gradient_by_key()
         return dict(zip(self._by_name, sums, strict=True)) if sums else None
 
-    def save(self, path: Path, notes: Mapping[str, str] | None = None) -> None:
+    def save(
+        self, path: Path, notes: Mapping[str, str] | None = None, *, background: bool = False
+    ) -> Future[None] | None:
         """Writes all tables, with their optimizer state, to a folder. It then holds this checkpoint
-        or, after a failure, the one that it had."""
-        _folders.save(path, self._by_name, notes, self._shard, self._together)
+        or, after a failure, the one that it had. In the `background`, it returns once the tables
+        have been copied to host memory, with a future that is done when the folder is."""
+        return self._save(
+            lambda: _folders.save(path, self._by_name, notes, self._workers(), background)
+        )
 
     def load(self, path: Path, *, rows_only: bool = False) -> dict[str, str]:
         """Reads the folder of any number of workers, which must have just these tables, and returns
         its notes. `rows_only` passes over the optimizer's state and the scores. The tables are read
         beside the present ones, so a failure changes none."""
-        storages, loaded = self._front.storages, []
-
-        def read() -> None:
-            files = _folders.files_by_table(path, list(self._by_name))
-            for storage, own in zip(storages, files, strict=True):
-                loaded.append(storage.loaded_copy(own, self._shard, rows_only))
-
-        self._together(read)
-        for storage, (copy, _) in zip(storages, loaded, strict=True):
-            storage.adopt(copy)
-        return loaded[0][1]
+        self._await_save()
+        files = partial(_folders.files_by_table, path, list(self._by_name))
+        return _folders.load(self._front.storages, files, self._workers(), rows_only)
 
     def extra_repr(self) -> str:
         return "\n".join(
@@ -158,7 +177,7 @@ class _Collection(DynamicModule):
 class DynamicEmbeddingBagCollection(_Collection):
     """TorchRec's `EmbeddingBagCollection` for any int64 ids, trained by `mshadow_kv.optim`.
 
-    In training a new id gets a row; in `eval()` it counts as zeros and nothing changes.
+    In training a new id gets a row; in `eval()`, or frozen, it counts as zeros and nothing changes.
     """
 
     _pooled = True
@@ -167,6 +186,8 @@ class DynamicEmbeddingBagCollection(_Collection):
         """Pools each feature's bags. `batch` is a `JaggedBatch`, a `KeyedJaggedTensor`, or a dict
         of tensors that are 1-D (an id a sample), 2-D or jagged. It has every feature once, in any
         order. Weights multiply the rows, and get a gradient if they need one."""
+        if isinstance(batch, Proxy):
+            return self._as_leaf(batch)  # type: ignore[no-any-return]
         return PooledRows(self._names, self._widths, self._fetch(self._parse(batch)[0], batch))
 
     def embedding_bag_configs(self) -> list[TableConfig]:
@@ -182,6 +203,8 @@ class DynamicEmbeddingCollection(_Collection):
     def forward(self, batch: Any) -> dict[str, JaggedRows]:
         """A row for each id of each feature, in the order of the tables. A `JaggedBatch` or
         `KeyedJaggedTensor` that does not know its `length_per_key` makes it wait."""
+        if isinstance(batch, Proxy):
+            return self._as_leaf(batch)  # type: ignore[no-any-return]
         parsed, features = self._parse(batch)
         if features is not None:
             lengths = [bags.all_lengths() for bags in features.values()]

@@ -1,16 +1,28 @@
 """The operators, which are also `torch.ops.mshadow_kv.*`.
 
 They run on the current stream of their tensors' device. Those that return None work in place.
-Sorts are stable in both directions; NaN is greatest, and -0 equals +0. A wrong dtype is a
-TypeError, and a wrong device or shape a ValueError. What only the GPU can find is an `Error` that a
-later call raises.
+Sorts take every dtype that `torch.sort` takes, and are stable in both directions; NaN is greatest,
+and -0 equals +0. A wrong dtype is a TypeError, and a wrong device or shape a ValueError. What only
+the GPU can find is an `Error` that a later call raises.
 """
+
+import warnings
+from functools import partial
 
 import torch
 from torch import Tensor
-from torch.library import custom_op
 
 from . import _native
+from ._dtypes import (
+    as_keys,
+    as_keys_in_place,
+    as_segments,
+    as_segments_in_place,
+    as_values_in_place,
+)
+
+# Their scratch outlives a call, which Inductor's CUDA graphs forbid.
+_operator = partial(torch.library.custom_op, tags=[torch.Tag.cudagraph_unsafe])
 
 
 def synchronize(device: torch.device | str | int | None = None) -> None:
@@ -28,39 +40,36 @@ def _like(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     return tensor.new_empty(tensor.shape, dtype=dtype)
 
 
-def _movable(values: Tensor | None) -> Tensor | None:
-    if values is not None and (values.element_size() not in (4, 8) or values.is_complex()):
-        raise TypeError(f"values must be numbers of 4 or 8 bytes, not {values.dtype}")
-    return values
-
-
-@custom_op("mshadow_kv::sort_by_key", mutates_args=("keys", "values"))
+@_operator("mshadow_kv::sort_by_key", mutates_args=("keys", "values"))
 def sort_by_key(keys: Tensor, values: Tensor, descending: bool = False) -> None:
-    """Sorts 1-D `keys`, and moves `values`, of 4 or 8 bytes each, with them."""
-    _native.sort_by_key(keys, _movable(values), descending)
+    """Sorts 1-D `keys`, and moves `values` with them."""
+    with as_keys_in_place(keys) as own, as_values_in_place(values) as moved:
+        _native.sort_by_key(own, moved, descending)
 
 
-@custom_op("mshadow_kv::segmented_sort", mutates_args=("keys", "values"))
+@_operator("mshadow_kv::segmented_sort", mutates_args=("keys", "values"))
 def segmented_sort(
     keys: Tensor, values: Tensor | None, offsets: Tensor | None = None, descending: bool = False
 ) -> None:
     """Sorts each row of 2-D `keys` or, given int64 `offsets`, each `keys[offsets[s]:offsets[s+1]]`.
     `values`, if not None, move as in `sort_by_key`."""
-    _native.segmented_sort(keys, _movable(values), offsets, descending)
+    with as_keys_in_place(keys) as own, as_values_in_place(values) as moved:
+        _native.segmented_sort(own, moved, offsets, descending)
 
 
-@custom_op("mshadow_kv::vectorized_sort", mutates_args=("values", "segments"))
+@_operator("mshadow_kv::vectorized_sort", mutates_args=("values", "segments"))
 def vectorized_sort(values: Tensor, segments: Tensor) -> None:
     """Sorts both 1-D tensors, ascending by the integer segment id and then by value."""
-    _native.vectorized_sort(values, segments)
+    with as_keys_in_place(values) as own, as_segments_in_place(segments) as ids:
+        _native.vectorized_sort(own, ids)
 
 
-@custom_op("mshadow_kv::argsort", mutates_args=())
+@_operator("mshadow_kv::argsort", mutates_args=())
 def argsort(keys: Tensor, descending: bool = False) -> Tensor:
     """The int64 positions that sort the last axis of `keys`."""
     rows = keys.flatten(0, -2) if keys.dim() > 1 else keys.flatten()
     positions = _like(keys, torch.int64)
-    _native.argsort(rows, positions.view(rows.shape), descending)
+    _native.argsort(as_keys(rows), positions.view(rows.shape), descending)
     return positions
 
 
@@ -69,20 +78,31 @@ def _(keys: Tensor, descending: bool = False) -> Tensor:
     return _like(keys, torch.int64)
 
 
-@custom_op("mshadow_kv::add_take_grad", mutates_args=("dst",))
-def add_take_grad(dst: Tensor, index: Tensor, src: Tensor) -> None:
-    """`dst[index[i]] += src[i]` for 2-D `dst` and `src`, with the same bits on every run and on
-    both devices. An index of -1 is skipped; any other out of range is skipped and is an error."""
+@_operator("mshadow_kv::add_take_grad", mutates_args=("dst",))
+def _add_take_grad(dst: Tensor, index: Tensor, src: Tensor) -> None:
     _native.add_take_grad(dst, index, src)
 
 
-@custom_op("mshadow_kv::unique", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
+def add_take_grad(dst: Tensor, index: Tensor, src: Tensor) -> None:
+    """`dst[index[i]] += src[i]` for 2-D `dst` and `src`, with the same bits on every run and on
+    both devices. An index of -1 is skipped; any other out of range is skipped and is an error."""
+    if not torch.compiler.is_compiling() and torch.is_grad_enabled() and src.requires_grad:
+        warnings.warn(
+            "autograd cannot follow add_take_grad, so src gets no gradient through dst: detach it, "
+            "or use index_add_()",
+            stacklevel=2,
+        )
+    _add_take_grad(dst, index, src)
+
+
+@_operator("mshadow_kv::unique", mutates_args=())
 def unique(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The distinct keys in ascending order, each key's place among them, and how often each
     occurs. It waits."""
     flat = keys.reshape(-1)
     distinct, inverse, counts = _like(flat), _like(keys, torch.int64), _like(flat, torch.int64)
-    count = _native.unique(flat, distinct, inverse.view(-1), counts)
+    with as_keys_in_place(distinct) as own:
+        count = _native.unique(as_keys(flat), own, inverse.view(-1), counts)
     return distinct.resize_(count), inverse, counts.resize_(count)
 
 
@@ -92,16 +112,17 @@ def _(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return keys.new_empty(count), _like(keys, torch.int64), keys.new_empty(count, dtype=torch.int64)
 
 
-@custom_op("mshadow_kv::reduce_by_key", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])
+@_operator("mshadow_kv::reduce_by_key", mutates_args=())
 def reduce_by_key(keys: Tensor, values: Tensor, reduce: str = "sum") -> tuple[Tensor, Tensor]:
     """The distinct integer keys in ascending order, and the "sum", "min" or "max" of each one's
     values. Both are 1-D. The last bits of a floating-point sum vary between runs. It waits."""
     if reduce not in ("sum", "min", "max"):
         raise ValueError(f'reduce must be "sum", "min" or "max", not {reduce!r}')
     distinct, totals = _like(keys), _like(values)
-    count = getattr(_native, f"{reduce}_by_key")(keys, values, distinct, totals)
-    _native.sort_by_key(distinct.resize_(count), totals.resize_(count), False)
-    return distinct, totals
+    with as_segments_in_place(distinct) as own:
+        count = getattr(_native, f"{reduce}_by_key")(as_segments(keys), values, own, totals)
+        _native.sort_by_key(own[:count], totals[:count], False)
+    return distinct.resize_(count), totals.resize_(count)
 
 
 @reduce_by_key.register_fake

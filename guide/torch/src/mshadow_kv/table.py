@@ -1,5 +1,6 @@
 """A hash table from int64 keys to rows."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -7,7 +8,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ._storage import WHOLE, Path, Shard, Storage
+from ._snapshots import WHOLE, Shard
+from ._storage import Path, Storage
+from .ops import argsort
 from .options import TableOptions
 
 Device = torch.device | str | int | None
@@ -30,9 +33,10 @@ class TableStats(NamedTuple):
 class HashTable:
     """Rows of `dim` float32, float16 or bfloat16 elements; `options` are those of `TableOptions`.
 
-    Every int64 is a key. Keys may have any shape and may repeat, and rows have that shape and one
-    more axis. `scores` are an int64 for each key, for `eviction="custom"`. Calls that take keys run
-    on the current stream and wait only to grow the table; the others wait. None records gradients.
+    Every int64 is a key, and a uint64 is the key that has its bits. Keys may have any shape and may
+    repeat, and rows have that shape and one more axis. `scores` are an int64 for each key, for
+    `eviction="custom"`. Calls that take keys run on the current stream and wait only to grow the
+    table; the others wait. None records gradients.
     """
 
     def __init__(
@@ -62,9 +66,24 @@ class HashTable:
     def options(self) -> TableOptions:
         return self._storage.options
 
-    def insert(self, keys: Tensor, values: Tensor, scores: Tensor | None = None) -> None:
-        """Sets each key's row, adding the keys that are absent. The last duplicate wins."""
-        self._step("insert", keys, "values", values, scores)
+    def insert(
+        self,
+        keys: Tensor,
+        values: Tensor,
+        scores: Tensor | None = None,
+        *,
+        admit: bool | None = None,
+    ) -> None:
+        """Sets each key's row, adding the keys that are absent. The last duplicate wins. Under
+        `admit_after`, say whether to `admit` the keys at once, or to count one occurrence each."""
+        if admit is None and self.options.admit_after > 1:
+            warnings.warn(
+                "under admit_after, insert() drops the rows of keys that still wait for admission: "
+                "pass admit=True to keep them, or admit=False",
+                stacklevel=2,
+            )
+        admits = admit and self.options.admit_after > 1
+        self._step("admit" if admits else "insert", keys, "values", values, scores)
 
     def assign(self, keys: Tensor, values: Tensor, scores: Tensor | None = None) -> None:
         """`insert` for just the keys that are present."""
@@ -94,6 +113,21 @@ class HashTable:
         self._storage.native.contains(flat, found)
         return found.view(keys.shape)
 
+    def keys(self) -> Tensor:
+        """All keys as int64, ascending, on the table's device."""
+        keys = self._storage.like.new_empty(len(self), dtype=torch.int64)
+        count = keys.new_zeros(1)
+        if len(keys) > 0:
+            self._storage.native.export_keys(keys, count)
+        keys = keys[: int(count)]
+        ascending: Tensor = keys[argsort(keys)]
+        return ascending
+
+    def items(self) -> tuple[Tensor, Tensor]:
+        """`keys()`, and a copy of their rows."""
+        keys = self.keys()
+        return keys, self.find(keys)
+
     def erase(self, keys: Tensor) -> None:
         """Removes those of `keys` that are present."""
         self._storage.native.erase(_flat(keys))
@@ -122,7 +156,10 @@ class HashTable:
 
     def to(self, device: Device = None, dtype: torch.dtype | None = None) -> "HashTable":
         """Moves or converts this table, through host memory, and returns it."""
-        self._storage.move(self._storage.like.to(device=device, dtype=dtype))
+        like = self._storage.like.to(device=device, dtype=dtype)
+        if like.is_meta and not self._storage.like.is_meta:
+            raise ValueError("device must be the CPU or a CUDA device, as meta keeps no rows")
+        self._storage.move(like)
         return self
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -147,7 +184,7 @@ class HashTable:
         """Reads a checkpoint or an increment, and returns its notes. It takes the keys of shard
         `(index, count)`, in place of the table's unless `merge`. `rows_only` passes over the
         optimizer's state and the scores. A failure leaves the keys and rows as they were."""
-        return self._storage.load([path], shard, merge, rows_only)
+        return self._storage.load(path, shard, merge, rows_only)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"like": self._storage.like, "options": self.options, "rows": self.state_dict()}
@@ -175,9 +212,11 @@ class HashTable:
             raise ValueError(f"{name} must have shape {shape}, not {list(rows.shape)}")
         scores = None if scores is None else _flat(scores, "scores")
         getattr(self._storage.native, call)(flat, rows.reshape(-1, self.dim), scores)
+        if name != "out" and not self._storage.has_given_rows:
+            self._storage.has_given_rows = True
 
 
 def _flat(items: Tensor, name: str = "keys") -> Tensor:
     if not isinstance(items, Tensor):
         raise TypeError(f"{name} must be a tensor")
-    return items.reshape(-1)
+    return (items.view(torch.int64) if items.dtype == torch.uint64 else items).reshape(-1)
