@@ -1,25 +1,43 @@
 """The manual's examples of the package."""
+# mypy: disable-error-code="attr-defined, union-attr"
 
 import tempfile
 
 import torch
+import torch.distributed.checkpoint as dcp
 from torch import nn
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 
 import mshadow_kv as kv
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
 ids, target = torch.tensor([[7, -1], [2**62, 7]], device=device), torch.ones(2, 1, device=device)
 
-model = nn.Sequential(
-    kv.DynamicEmbeddingBag(64, mode="sum", max_size=1 << 20, eviction="lru"),
-    nn.Linear(64, 1),
-).to(device)
-optimizers = kv.optim.Adagrad(model, lr=0.05), torch.optim.Adam(model.parameters())
+items = kv.DynamicEmbeddingBag(64, mode="sum", max_size=1 << 20, eviction="lru")
+model = nn.Sequential(items, nn.Linear(64, 1)).to(device)
+optimizer = kv.optim.Combined(kv.optim.Adagrad(model, 0.05), torch.optim.Adam(model.parameters()))
 
-model.zero_grad()
+optimizer.zero_grad()
 nn.functional.mse_loss(model(ids), target).backward()  # ids: any int64
-for optimizer in optimizers:
-    optimizer.step()
+kv.clip_grad_norm_(model, 1.0)
+optimizer.step()
+
+keys, rows = items.table.items()
+frozen = kv.DynamicEmbedding.from_pretrained(keys, rows, freeze=True)
+history = kv.DynamicEmbeddingBag(64, device=device)
+history.table = frozen.table  # The two are now tied, as by a shared weight.
+
+with tempfile.TemporaryDirectory() as folder:
+    weights, settings = get_state_dict(model, optimizer)
+    dcp.save({"model": weights, "optimizer": settings}, checkpoint_id=folder)
+
+    weights, settings = get_state_dict(model, optimizer)
+    dcp.load({"model": weights, "optimizer": settings}, checkpoint_id=folder)
+    set_state_dict(model, optimizer, model_state_dict=weights, optim_state_dict=settings)
+
+    saving = items.save(f"{folder}/rows.safetensors", background=True)
+    model(ids).sum().backward()  # Nothing from here on is in the file.
+    saving.result()
 
 table = kv.HashTable(4, device=device)
 table.accumulate(ids, torch.ones(2, 2, 4, device=device))
@@ -47,4 +65,4 @@ print(list(out.values().shape), list(out["history"].shape))  # [2, 320] [2, 128]
 out.values().sum().backward()  # This updates the rows.
 
 known_ids, trained = torch.tensor([7, 8], device=device), torch.ones(2, 128, device=device)
-bags.tables["item"].insert(known_ids, trained)
+bags.tables["item"].insert(known_ids, trained, admit=True)
