@@ -170,7 +170,7 @@ class GroupModel : public GroupTest<typename S::Key, typename S::T> {
     }
     gradients.reserve(passes.size());
     for (const Pass& pass : passes) gradients.push_back({&pass.lookup, pass.grad});
-    ExpectNorms(passes, gradients, std::array{2.F, 1.F, 3.F, INFINITY}[step % 4]);
+    ExpectNorms(passes, gradients, std::array<float, 4>{2, 1, 3, INFINITY}[step % 4]);
     group_->Update(rules, gradients);
     for (size_t t = 0; t < alone_.size(); ++t) UpdateAlone(passes, t, rules[t % rules.size()]);
   }
