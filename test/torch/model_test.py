@@ -79,7 +79,8 @@ def test_resumed_training_has_the_same_bits(device, way, tmp_path):
 def test_load_state_dict_is_strict(device):
     model = Model(device)
     saved = model.state_dict()
-    with pytest.raises(RuntimeError, match='Missing key.*"one.scores"'):
+    told = pytest.warns(UserWarning, match="was not loaded")
+    with told, pytest.raises(RuntimeError, match='Missing key.*"one.scores"'):
         model.load_state_dict({k: v for k, v in saved.items() if k != "one.scores"})
     with pytest.raises(RuntimeError, match='Unexpected key.*"one.weight"'):
         model.load_state_dict({**saved, "one.weight": torch.zeros(1)})
