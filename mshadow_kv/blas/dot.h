@@ -47,7 +47,9 @@ template <typename DType, int dim, int dev_mask>
 inline constexpr bool kIsFactor<TransposeNode<Matrix<DType>, dim, dev_mask>> = true;
 
 template <typename DType, int dim, int dev_mask>
-class DotNode : public ScaledNode<DotNode<DType, dim, dev_mask>, DType, dim, dev_mask> {
+class DotNode
+    : public Node<DotNode<DType, dim, dev_mask>, DType, dim, dev_mask, expr::type::kComplex>,
+      public Scaled<DotNode<DType, dim, dev_mask>, DType, false> {
  public:
   DotNode(const char* name, const Stack<DType>& a, const Stack<DType>& b, index_t count = 1)
       : name_(name), a_(a), b_(b) {

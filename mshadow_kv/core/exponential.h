@@ -37,6 +37,6 @@ MSHADOW_XINLINE float Exponential(float x) {
 }
 
 /// `exp(x)`, so that one operator serves both types.
-MSHADOW_XINLINE double Exponential(double x) { return exp(x); }
+MSHADOW_XINLINE double Exponential(double x) { return ::exp(x); }
 
 }  // namespace mshadow::kv

@@ -25,8 +25,8 @@ class Divider {
   }
 
   MSHADOW_XINLINE DivMod operator()(int64_t dividend) const {
-    const auto quotient =
-        static_cast<int64_t>((MulHigh(dividend, multiplier_) + dividend) >> shift_);
+    const auto quotient = static_cast<int64_t>((MulHigh(dividend, multiplier_) + dividend) >>
+                                               static_cast<int>(shift_));
     return {quotient, dividend - quotient * divisor_};
   }
 
@@ -35,7 +35,7 @@ class Divider {
  private:
   int64_t divisor_ = 1;
   uint64_t multiplier_ = 1;
-  int shift_ = 0;
+  int64_t shift_ = 0;  // So that there is no padding, and plans compare by their bytes.
 };
 
 }  // namespace mshadow::detail

@@ -22,7 +22,7 @@ struct RowSplit {
   int64_t outer, extent;
   Divider inner;
 
-  int64_t others() const { return outer * inner.divisor(); }
+  MSHADOW_XINLINE int64_t others() const { return outer * inner.divisor(); }
 
   /// The row at `index` of the middle axis, and at `other` of the two others flattened.
   MSHADOW_XINLINE int64_t Row(int64_t index, int64_t other) const {
@@ -88,15 +88,32 @@ struct FoldTuning {
   static constexpr int64_t kBlocks = 512;
 };
 
-template <typename State>
-__device__ State ShuffleXor(const State& state, int distance) {
+template <typename State, typename Shuffle>
+__device__ State ShuffleWords(const State& state, const Shuffle& shuffle) {
   Packet<uint32_t, CeilDiv(sizeof(State), 4)> words{};
   memcpy(&words, &state, sizeof(State));
   MSHADOW_UNROLL
-  for (uint32_t& word : words.item) word = __shfl_xor_sync(kWholeWarp, word, distance);
+  for (uint32_t& word : words.item) word = shuffle(word);
   State other;
   memcpy(static_cast<void*>(&other), &words, sizeof(State));
   return other;
+}
+
+template <typename State>
+__device__ State ShuffleXor(const State& state, int distance) {
+  return ShuffleWords(state,
+                      [&](uint32_t word) { return __shfl_xor_sync(kWholeWarp, word, distance); });
+}
+
+template <typename State>
+__device__ State ShuffleUp(const State& state, int distance) {
+  return ShuffleWords(state,
+                      [&](uint32_t word) { return __shfl_up_sync(kWholeWarp, word, distance); });
+}
+
+template <typename State>
+__device__ State ShuffleFrom(const State& state, int lane) {
+  return ShuffleWords(state, [&](uint32_t word) { return __shfl_sync(kWholeWarp, word, lane); });
 }
 
 /// Merges each of the `states` over groups of 2^`log_lanes` adjacent threads, and gives all of them

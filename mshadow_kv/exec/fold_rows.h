@@ -6,6 +6,37 @@
 
 namespace mshadow::detail {
 
+template <typename Folder, typename State, int n>
+MSHADOW_FORCE_INLINE State MergeAll(Packet<State, n> low, const Packet<State, n>& high) {
+  for (int i = 0; i < n; ++i) Folder::Merge(low[i], high[i]);
+  if constexpr (n == 1) {
+    return low[0];
+  } else {
+    const auto halves = BitCast<Packet<Packet<State, n / 2>, 2>>(low);
+    return MergeAll<Folder>(halves[0], halves[1]);
+  }
+}
+
+/// The state of the terms [begin, end), which are `shift` columns further on in row `y`, on the
+/// CPU.
+template <typename Folder, int n, typename Src>
+MSHADOW_FORCE_INLINE auto FoldSpan(const Src& src, int64_t y, int64_t shift, int64_t begin,
+                                   int64_t end, bool packed) {
+  auto state = Folder::Empty();
+  if (packed && end - begin >= 2 * n) {
+    // Two packets hide the latency of an addition.
+    auto even = EmptyStates<Folder, n>(), odd = even;
+    for (; begin + 2 * n <= end; begin += 2 * n) {
+      FoldEach<Folder>(even, src.template Load<n>(y, begin + shift), begin, 1);
+      FoldEach<Folder>(odd, src.template Load<n>(y, begin + shift + n), begin + n, 1);
+    }
+    state = MergeAll<Folder>(even, odd);
+  }
+  for (; begin < end; ++begin)
+    Folder::Merge(state, Folder::Of(src.template Load<1>(y, begin + shift)[0], begin));
+  return state;
+}
+
 /// A source, with the terms of each result numbered in row-major order.
 template <typename Src, bool one_row>
 struct RowTerms {
@@ -29,32 +60,7 @@ struct RowTerms {
   MSHADOW_FORCE_INLINE auto Fold(int64_t result, int64_t begin, int64_t end, bool packed) const {
     const DivMod at = one_row ? DivMod{0, begin} : cols(begin);
     const int64_t y = one_row ? result : split.Row(result, at.quotient);
-    const int64_t shift = at.remainder - begin;
-    auto state = Folder::Empty();
-    if (packed && end - begin >= 2 * n) {
-      // Two packets hide the latency of an addition.
-      auto even = EmptyStates<Folder, n>(), odd = even;
-      for (; begin + 2 * n <= end; begin += 2 * n) {
-        FoldEach<Folder>(even, src.template Load<n>(y, begin + shift), begin, 1);
-        FoldEach<Folder>(odd, src.template Load<n>(y, begin + shift + n), begin + n, 1);
-      }
-      state = MergeAll<Folder>(even, odd);
-    }
-    for (; begin < end; ++begin)
-      Folder::Merge(state, Folder::Of(src.template Load<1>(y, begin + shift)[0], begin));
-    return state;
-  }
-
- private:
-  template <typename Folder, typename State, int n>
-  MSHADOW_FORCE_INLINE static State MergeAll(Packet<State, n> low, const Packet<State, n>& high) {
-    for (int i = 0; i < n; ++i) Folder::Merge(low[i], high[i]);
-    if constexpr (n == 1) {
-      return low[0];
-    } else {
-      const auto halves = BitCast<Packet<Packet<State, n / 2>, 2>>(low);
-      return MergeAll<Folder>(halves[0], halves[1]);
-    }
+    return FoldSpan<Folder, n>(src, y, at.remainder - begin, begin, end, packed);
   }
 };
 

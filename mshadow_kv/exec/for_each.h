@@ -15,16 +15,16 @@ namespace mshadow::detail {
 inline constexpr int64_t kItemCost = 16;
 
 template <typename Body>
-void ForEachOnHost(int64_t n, const Body& body) {
-  ParallelFor(n, kItemCost, [&](int64_t begin, int64_t end) {
+void ForEachOnHost(int64_t n, const Body& body, int64_t cost = kItemCost) {
+  ParallelFor(n, cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) body(i);
   });
 }
 
-/// Runs `body(i)` for each i in [0, n), in any order.
+/// Runs `body(i)`, which is `cost` operations, for each i in [0, n), in any order.
 template <typename Body>
-void ForEach(const Call<cpu>& /*call*/, int64_t n, const Body& body) {
-  ForEachOnHost(n, body);
+void ForEach(const Call<cpu>& /*call*/, int64_t n, const Body& body, int64_t cost = kItemCost) {
+  ForEachOnHost(n, body, cost);
 }
 
 #if MSHADOW_CUDA_KERNELS
@@ -36,7 +36,7 @@ __global__ void ForEachKernel(int64_t n, Body body) {
 }
 
 template <typename Body>
-void ForEach(const Call<gpu>& call, int64_t n, const Body& body) {
+void ForEach(const Call<gpu>& call, int64_t n, const Body& body, int64_t /*cost*/ = kItemCost) {
   constexpr int kThreads = 256;
   Launch(call, ForEachKernel<Body>, {CeilDiv(n, kThreads), kThreads, 0, true}, n, body);
 }

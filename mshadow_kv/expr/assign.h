@@ -2,7 +2,7 @@
 /// Assignment: where an expression becomes a loop.
 #pragma once
 
-#include "../exec/map.h"
+#include "assignment_loop.h"
 #include "elementwise.h"
 
 namespace mshadow {
@@ -12,57 +12,40 @@ struct TRValue;
 
 namespace detail {
 
-template <typename Saver, typename Dst, typename Src>
-struct AssignBody {
-  Dst dst;
-  Src src;
-
-  template <int n>
-  MSHADOW_XINLINE auto Load(int64_t y, int64_t x) const {
-    return src.template Load<n>(y, x);
-  }
-
-  template <typename DType, int n>
-  MSHADOW_XINLINE void Store(int64_t y, int64_t x, const Packet<DType, n>& packet) const {
-    dst.template Store<Saver>(y, x, packet);
-  }
-};
-
-/// Runs the assignment in one loop and returns true, unless that would overwrite what it has yet
-/// to read.
+/// Runs one assignment as AssignTogether() does.
 template <typename Saver, typename Device, typename Dst, typename Src>
-bool AssignInPlace(const Call<Device>& call, Dst dst, Src src, int64_t rows, int64_t cols) {
-  constexpr int kPacket = kPacketSize<Device, ElementOf<Dst>>;
-  Binder binder(call, kPacket);
-  const Access target = binder.Target(dst);
-  const Access access = target & src.Bind(binder);
-  if (kIsMatrix<Dst> ? access.hazard : access.reads_target) return false;
-  const AssignBody<Saver, Dst, Src> body{dst, src};
-  if constexpr (kMayTranspose<Src>) {
-    if (access.grain.rows > 1) {
-      MapTiles<kPacket>(call, rows, cols, access.grain, access.packs_rows, body);
-      return true;
-    }
+bool AssignInPlace(Call<Device>& call, const Dst& dst, const Src& src, int64_t rows, int64_t cols) {
+  return AssignTogether(call, rows, cols, Assignment<Saver, Dst, Src>{dst, src, cols});
+}
+
+/// An assignment like `part`, in a loop over `rows`, to a copy of its destination in scratch. With
+/// the same Saver, it spares compiling a second loop over the source.
+template <typename Device, typename Saver, typename Dst, typename Src, Reading reading>
+auto ToCopy(Call<Device>& call, int64_t rows, const Assignment<Saver, Dst, Src, reading>& part) {
+  const int64_t own_rows = reading == Reading::kOneARow ? rows / part.cols : rows;
+  const auto copy = ScratchMatrix<ElementOf<Dst>>(call, own_rows, part.cols);
+  if constexpr (!std::is_same_v<Saver, sv::saveto>) {
+    AssignInPlace<sv::saveto>(call, copy, part.dst, copy.rows, copy.cols);
   }
-  if (access.flat) {
-    Map<kPacket>(call, 1, rows * cols, access.packs_flat, body);
-  } else {
-    Map<kPacket>(call, rows, cols, access.packs_rows, body);
-  }
-  return true;
+  return Assignment<Saver, Matrix<ElementOf<Dst>>, Src, reading>{copy, part.src, part.cols};
+}
+
+/// Runs the assignments in one loop, by way of scratch if they read what they write.
+template <typename Device, typename... Parts>
+void AssignSafely(Call<Device>& call, int64_t rows, int64_t cols, const Parts&... parts) {
+  if (AssignTogether(call, rows, cols, parts...)) return;
+  const auto finish = [&](const auto&... copies) {
+    AssignTogether(call, rows, cols, copies...);
+    (AssignInPlace<sv::saveto>(call, parts.dst, copies.dst, copies.dst.rows, parts.cols), ...);
+  };
+  finish(ToCopy(call, rows, parts)...);
 }
 
 /// Saves `rows` x `cols` elements of one plan into another.
 template <typename Saver, typename Device, typename Dst, typename Src>
 void AssignPlan(Call<Device>& call, const Dst& dst, const Src& src, int64_t rows, int64_t cols) {
-  if (rows == 0 || cols == 0 || AssignInPlace<Saver>(call, dst, src, rows, cols)) return;
-  // Working on a copy with the same Saver spares compiling a second loop over `src`.
-  const auto copy = ScratchMatrix<ElementOf<Dst>>(call, rows, cols);
-  if constexpr (!std::is_same_v<Saver, sv::saveto>) {
-    AssignInPlace<sv::saveto>(call, copy, dst, rows, cols);
-  }
-  AssignInPlace<Saver>(call, copy, src, rows, cols);
-  AssignInPlace<sv::saveto>(call, dst, copy, rows, cols);
+  if (rows > 0 && cols > 0)
+    AssignSafely(call, rows, cols, Assignment<Saver, Dst, Src>{dst, src, cols});
 }
 
 /// The elements of a plan, computed into scratch.
@@ -88,13 +71,16 @@ constexpr bool Assignable() {
          (kDevMaskOf<E> & Device::kDevMask) != 0;
 }
 
+template <int dim, typename E>
+void RequireAssignable(const Shape<dim>& shape, const E& src) {
+  const Fit<dim> given = FitOf<dim>(src);
+  Require(given.Fits(shape), "assignment", "cannot assign shape ", given.shape, " to ", shape);
+}
+
 template <typename Saver, typename Device, typename R, typename E>
 void Assign(const R& dst, const E& src) {
   const auto shape = ShapeOf(dst);
-  if constexpr (kDimOf<E> > 0) {
-    const auto given = ShapeOf(src);
-    Require(given == shape, "assignment", "cannot assign shape ", given, " to ", shape);
-  }
+  RequireAssignable(shape, src);
   if (shape.Size() == 0) return;
   const Shape<2> flat = shape.FlatTo2D();
   Call<Device> call("assignment", expr::StreamInfo<Device, R>::Get(dst));
@@ -114,8 +100,8 @@ void Assign(const R& dst, const E& src) {
 template <typename Saver, typename R, typename Device, int dim, typename DType, typename E,
           typename EType, int kind>
 void MapExp(TRValue<R, Device, dim, DType>* dst, const expr::Exp<E, EType, kind>& exp) {
-  if constexpr (detail::Assignable<Device, dim, DType, E, EType>())
-    detail::Assign<Saver, Device>(dst->self(), exp.self());
+  if constexpr (detail::Assignable<Device, dim, DType, detail::InRankType<dim, E>, EType>())
+    detail::Assign<Saver, Device>(dst->self(), detail::InRank<dim>(exp.self()));
 }
 
 }  // namespace mshadow

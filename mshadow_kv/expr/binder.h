@@ -1,6 +1,6 @@
 /// \file
 /// The pass over a plan that precedes its loop. It checks the tensors' memory, tells nodes where to
-/// report faults, and finds out how the loop may run.
+/// report faults, has them compute what must come first, and finds out how the loop may run.
 #pragma once
 
 #include "../core/call.h"
@@ -56,6 +56,15 @@ struct Footprint {
            (stride == other.stride || rows == 1);
   }
 
+  /// Overlaps(), but for different columns of the same rows.
+  bool SharesBytes(const Footprint& other) const {
+    const size_t pitch = stride * item_size;
+    if (!Overlaps(other) || pitch == 0 || pitch != other.stride * other.item_size)
+      return Overlaps(other);
+    const size_t shift = (other.begin() % pitch + pitch - begin() % pitch) % pitch;
+    return shift < cols * item_size || pitch - shift < other.cols * other.item_size;
+  }
+
   /// No rows are not exempt, as those of an empty table grow under a captured graph.
   template <typename Device>
   bool PacksRows(int n) const {
@@ -75,12 +84,14 @@ struct Footprint {
 template <typename Device>
 class Binder {
  public:
-  Binder(const Call<Device>& call, int packet_size) : call_(call), packet_size_(packet_size) {}
+  Binder(Call<Device>& call, int packet_size) : call_(call), packet_size_(packet_size) {}
 
-  /// Binds a plan that the loop writes. Do so before binding those that it reads.
+  /// Binds a plan that the loop writes. Do so before binding those that it reads. Unless it is
+  /// `in_step`, with element (y, x) of the loop at (y, x) of its memory, every read is a hazard.
   template <typename Plan>
-  Access Target(Plan& plan) {
+  Access Target(Plan& plan, bool in_step = true) {
     writing_ = true;
+    in_step_ = in_step;
     const Access access = plan.Bind(*this);
     writing_ = false;
     return access;
@@ -97,18 +108,19 @@ class Binder {
     if (writing_) {
       call_.Require(target_count_ < kMaxTargets, "cannot write more than ", kMaxTargets,
                     " tensors");
-      targets_[target_count_++] = tensor;
+      targets_[target_count_++] = {tensor, in_step_};
       return access;
     }
     for (int i = 0; i < target_count_; ++i) {
-      if (!tensor.Overlaps(targets_[i])) continue;
+      const auto& [target, in_step] = targets_[i];
+      if (!tensor.Overlaps(target)) continue;
       access.reads_target = true;
-      access.hazard = access.hazard || !tensor.SameElements(targets_[i]);
+      access.hazard = access.hazard || !in_step || !tensor.SameElements(target);
     }
     return access;
   }
 
-  const Call<Device>& call() const { return call_; }
+  Call<Device>& call() const { return call_; }
   FaultSink faults() const { return call_.faults(); }
 
   /// Whether a packet can start `offset` items into a row.
@@ -117,11 +129,16 @@ class Binder {
  private:
   static constexpr int kMaxTargets = 16;
 
-  const Call<Device>& call_;
+  struct Written {
+    Footprint tensor;
+    bool in_step;
+  };
+
+  Call<Device>& call_;
   int packet_size_;
-  bool writing_ = false;
+  bool writing_ = false, in_step_ = true;
   int target_count_ = 0;
-  Footprint targets_[kMaxTargets];
+  Written targets_[kMaxTargets];
 };
 
 }  // namespace mshadow::detail

@@ -1,127 +1,18 @@
 /// \file
 /// Element-wise expressions: arithmetic, `F<Op>` and `tcast`.
 ///
-/// Operands have one element type, shape and device; nothing is broadcast except scalars, and a
-/// plain number converts to the element type. Shapes that differ throw Error when the expression is
-/// made.
+/// Operands have one element type, shape and device; nothing is broadcast except scalars. Shapes
+/// that differ throw Error when the expression is made.
+///
+/// In arithmetic a plain number keeps its value: beside half and bfloat16 it is a float, and where
+/// the element type cannot hold it the operation runs in double. The result has the element type,
+/// so `ints * 0.5` truncates each product. Integers over 0 throw Error.
 #pragma once
 
-#include "../core/number.h"
-#include "operands.h"
-#include "scalar.h"
+#include "with_number.h"
 
 namespace mshadow {
 namespace detail {
-
-template <typename Op, typename DType, int n>
-struct ApplyToPackets {
-  template <typename... Plans>
-  MSHADOW_XINLINE Packet<DType, n> operator()(int64_t y, int64_t x, const Plans&... plans) const {
-    return ToEach(plans.template Load<n>(y, x)...);
-  }
-
-  template <typename... Packets>
-  MSHADOW_XINLINE static Packet<DType, n> ToEach(const Packets&... packets) {
-    Packet<DType, n> result;
-    MSHADOW_UNROLL
-    for (int i = 0; i < n; ++i) result[i] = Op::Map(packets[i]...);
-    return result;
-  }
-};
-
-template <typename Op, typename DType, int dim, int dev_mask, int kind, typename... Plans>
-class MapNode
-    : public Node<MapNode<Op, DType, dim, dev_mask, kind, Plans...>, DType, dim, dev_mask, kind> {
- public:
-  explicit MapNode(const Plans&... plans) : operands_(plans...) {}
-
-  template <int n>
-  MSHADOW_XINLINE Packet<DType, n> Load(int64_t y, int64_t x) const {
-    return operands_.Pass(ApplyToPackets<Op, DType, n>(), y, x);
-  }
-
-  template <typename Device>
-  Access Bind(Binder<Device>& binder) {
-    return operands_.Bind(binder);
-  }
-
- private:
-  Operands<Plans...> operands_;
-};
-
-template <typename Op, typename DType, int dim, int dev_mask, int kind, typename... Plans>
-inline constexpr bool kMayTranspose<MapNode<Op, DType, dim, dev_mask, kind, Plans...>> =
-    (kMayTranspose<Plans> || ...);
-
-/// Scalars have no rank of their own.
-template <typename... Ranks>
-constexpr int RankOfFirst(Ranks... ranks) {
-  int first = 0;
-  ((first = first != 0 ? first : ranks), ...);
-  return first;
-}
-
-template <typename Op, typename DType, int kind, typename... Es>
-auto MakeMap(const Es&... operands) {
-  constexpr int kKind = (kind | expr::type::kMapper) & expr::type::kChainer;
-  constexpr int kDim = RankOfFirst(kDimOf<Es>...);
-  static_assert(((kDimOf<Es> == kDim || kDimOf<Es> == 0) && ...),
-                "the operands of an element-wise expression have different numbers of axes");
-  MapNode<Op, DType, kDim, (kDevMaskOf<Es> & ...), kKind, PlanType<Es>...> node(
-      PlanOf(operands)...);
-  bool shaped = false;
-  const auto match = [&](const auto& operand) {
-    if constexpr (kDimOf<std::decay_t<decltype(operand)>> == Max(kDim, 1)) {
-      const auto shape = ShapeOf(operand);
-      Require(!shaped || shape == node.shape_, "element-wise expression", "shapes ", node.shape_,
-              " and ", shape, " differ");
-      node.shape_ = shape;
-      shaped = true;
-    }
-  };
-  (match(operands), ...);
-  return node;
-}
-
-template <typename DType>
-struct Cast {
-  template <typename From>
-  MSHADOW_XINLINE static DType Map(From value) {
-    if constexpr (kIsNarrowFloat<From> && !std::is_same_v<From, DType>) {
-      return static_cast<DType>(static_cast<float>(value));
-    } else {
-      return static_cast<DType>(value);
-    }
-  }
-};
-
-/// Cast for the library's own results, which must not drift toward zero as mshadow's bfloat16 does.
-template <typename DType>
-struct Round {
-  template <typename From>
-  MSHADOW_XINLINE static DType Map(From value) {
-    if constexpr (std::is_same_v<DType, bfloat::bf16_t> && !std::is_same_v<From, DType>) {
-      return DType::Binary(FloatToNearestBfloat(static_cast<float>(value)));
-    } else {
-      return Cast<DType>::Map(value);
-    }
-  }
-};
-
-/// Each item, by Round.
-template <typename DType, typename From, int n>
-MSHADOW_XINLINE Packet<DType, n> CastPacket(const Packet<From, n>& packet) {
-  Packet<DType, n> result;
-  MSHADOW_UNROLL
-  for (int i = 0; i < n; ++i) result[i] = Round<DType>::Map(packet[i]);
-  return result;
-}
-
-/// `tcast` by Round.
-template <typename DType, typename A, typename From, int kind>
-auto Rounded(const expr::Exp<A, From, kind>& a) {
-  return MakeMap<Round<DType>, DType, kind>(a.self());
-}
 
 /// Admits a plain number beside an expression. Complex expressions have operators of their own.
 template <typename Number, int kind>
@@ -162,17 +53,19 @@ auto F(const Exp<A, DType, ka>& a, const Exp<B, BType, kb>& b) {
 }
 
 /// `Op::Map(a, number)` for each element.
+/// \throws Error if `Op` is a client's, and the element type cannot hold the number.
 template <typename Op, typename A, typename DType, int ka, typename Number,
           detail::IfNumber<Number, ka> = 0>
 auto F(const Exp<A, DType, ka>& a, Number number) {
-  return F<Op>(a, scalar(detail::Cast<DType>::Map(number)));
+  return detail::MapWithNumber<Op, false>(a, number);
 }
 
 /// `Op::Map(number, b)` for each element.
+/// \throws Error if `Op` is a client's, and the element type cannot hold the number.
 template <typename Op, typename B, typename DType, int kb, typename Number,
           detail::IfNumber<Number, kb> = 0>
 auto F(Number number, const Exp<B, DType, kb>& b) {
-  return F<Op>(scalar(detail::Cast<DType>::Map(number)), b);
+  return detail::MapWithNumber<Op, true>(b, number);
 }
 
 /// `Op::Map(a, b, c)` for each element.

@@ -12,7 +12,7 @@ class FormulaNode
     : public Node<FormulaNode<Formula, DType, dim, dev_mask, Plans...>, DType, dim, dev_mask> {
  public:
   FormulaNode(const Formula& formula, const Shape<dim>& shape, const Plans&... plans)
-      : formula_(formula), operands_(plans...) {
+      : formula_(formula), operands_{{plans}...} {
     this->shape_ = shape;
   }
 

@@ -13,25 +13,40 @@ struct Operand {
   Plan plan;
 };
 
+template <size_t position, typename Plan>
+MSHADOW_XINLINE Plan& At(Operand<position, Plan>& operands) {
+  return operands.plan;
+}
+
+template <size_t position, typename Plan>
+MSHADOW_XINLINE const Plan& At(const Operand<position, Plan>& operands) {
+  return operands.plan;
+}
+
 template <typename Positions, typename... Plans>
 struct OperandList;
 
 template <size_t... positions, typename... Plans>
 struct OperandList<std::index_sequence<positions...>, Plans...> : Operand<positions, Plans>... {
-  explicit OperandList(const Plans&... plans) : Operand<positions, Plans>{plans}... {}
-
   /// `function(y, x, plans...)`.
   template <typename Function>
   MSHADOW_XINLINE auto Pass(const Function& function, int64_t y, int64_t x) const {
-    return function(y, x, static_cast<const Operand<positions, Plans>&>(*this).plan...);
+    return function(y, x, At<positions>(*this)...);
+  }
+
+  /// `function(plans...)`, on the host.
+  template <typename Function>
+  auto Apply(const Function& function) const {
+    return function(At<positions>(*this)...);
   }
 
   template <typename Device>
   Access Bind(Binder<Device>& binder) {
-    return (static_cast<Operand<positions, Plans>&>(*this).plan.Bind(binder) & ...);
+    return (At<positions>(*this).Bind(binder) & ...);
   }
 };
 
+/// An aggregate: `{{plans}...}` makes one.
 template <typename... Plans>
 using Operands = OperandList<std::index_sequence_for<Plans...>, Plans...>;
 

@@ -17,6 +17,15 @@ inline constexpr bool kIsNode = std::is_base_of_v<NodeTag, E>;
 /// The device mask of an expression that reads no tensor.
 inline constexpr int kAnyDevice = 0xffff;
 
+namespace operators {
+
+/// A base of Exp, on which the operators that mshadow lacked are defined. A client's own operator
+/// on Exp is then the better match.
+template <typename SubType, typename DType, int kind>
+struct AnyExp {};
+
+}  // namespace operators
+
 struct NoInfo {
   static constexpr int kDim = -1;
   static constexpr int kDevMask = 0;
@@ -36,7 +45,7 @@ inline constexpr int kComplex = 7;  ///< Can only be a whole right side; see Exp
 
 /// The base of every expression `SubType`, whose elements are `DType`.
 template <typename SubType, typename DType, int kind>
-struct Exp {
+struct Exp : detail::operators::AnyExp<SubType, DType, kind> {
   /// This expression as its own type.
   MSHADOW_XINLINE const SubType& self() const { return *static_cast<const SubType*>(this); }
   /// This expression as its own type.

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "../exec/fold_columns.h"
+#include "../exec/fold_serially.h"
+#include "computed.h"
 #include "reducer.h"
 #include "rvalue.h"
 
@@ -96,7 +98,7 @@ struct Folding {
 /// `cols` elements.
 template <typename Saver, typename Folder, typename Device, typename Dst, typename Src>
 auto BindFolding(Call<Device>& call, Dst dst, int64_t cols, Src src,
-                 ElementOf<Dst> scale = ElementOf<Dst>(1)) {
+                 Accumulator<ElementOf<Dst>> scale = 1) {
   using Sink = SaveResult<Saver, Folder, Dst>;
   Binder binder(call, kPacketSize<Device, ElementOf<Src>>);
   const bool flat = binder.Target(dst).flat;

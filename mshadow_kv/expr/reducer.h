@@ -104,6 +104,12 @@ struct maximum : ReducerBase<maximum> {
   }
   template <typename DType>
   MSHADOW_XINLINE static DType Combine(DType a, DType b) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (std::is_same_v<DType, float>) {
+      asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+      return a;
+    }
+#endif
     return ((b > a) | detail::IsNan(b)) ? b : a;
   }
   /// \endcond
@@ -120,6 +126,12 @@ struct minimum : ReducerBase<minimum> {
   }
   template <typename DType>
   MSHADOW_XINLINE static DType Combine(DType a, DType b) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (std::is_same_v<DType, float>) {
+      asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+      return a;
+    }
+#endif
     return ((b < a) | detail::IsNan(b)) ? b : a;
   }
   /// \endcond

@@ -61,6 +61,13 @@ class RValueExp : public Exp<Container, DType, type::kRValue> {
   template <typename Saver, typename Number,
             std::enable_if_t<std::is_convertible_v<const Number&, DType>, int> = 0>
   Container& Save(const Number& number) {
+    using Op = typename Saver::OPType;
+    if constexpr (detail::kIsArithmetic<Op>) {
+      detail::RequireResult<Op, DType, false>(number);
+      if constexpr (!detail::AlwaysRepresents<Op, DType, Number>()) {
+        if (!detail::StandsFor<DType>(number)) return Save<sv::saveto>(F<Op>(*this, number));
+      }
+    }
     return Save<Saver>(scalar(detail::Cast<DType>::Map(number)));
   }
 };

@@ -134,6 +134,18 @@ class StridedNode
     return access;
   }
 
+  template <typename Lowering>
+  auto Lower(Lowering& lowering) const {
+    const int64_t cols = src_.shape_[Src::kDim - 1];
+    const auto elements = [&](const Position& step) { return step.y * cols + step.x; };
+    lowering.Expect(elements(first_) == 0 && elements(along()) == 0);
+    for (int axis = 0; axis < dim - 1; ++axis) {
+      const int64_t rows = this->shape_.ProdShape(axis + 1, dim - 1);
+      lowering.Expect(this->shape_[axis] == 1 || elements(steps_[axis]) == rows);
+    }
+    return lowering.OneARow(src_, cols);
+  }
+
   Stream<DeviceOf<dev_mask>>* stream() const { return stream_; }
 
  private:
@@ -160,6 +172,11 @@ class StridedNode
 template <typename Src, int dim, int dev_mask, bool assignable>
 inline constexpr bool kMayTranspose<StridedNode<Src, dim, dev_mask, Course::kAcross, assignable>> =
     true;
+
+template <typename Src, int dim, int dev_mask>
+inline constexpr int
+    kStepsOf<StridedNode<Src, dim, dev_mask, Course::kAny, false>, Reading::kAlongRows> =
+        kStepsIfRepeated<Src>;
 
 template <Course course, bool assignable = false, typename E, int dim>
 auto MakeStrided(const E& src, const Walk<dim>& walk) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../exec/divider.h"
-#include "../expr/node.h"
+#include "../expr/lowering.h"
 
 namespace mshadow {
 namespace detail {
@@ -32,10 +32,21 @@ class BroadcastNode
     return along_rows ? access.Moved() : access.Gathered();
   }
 
+  template <typename Lowering>
+  auto Lower(Lowering& lowering) const {
+    const int64_t length = length_.divisor();
+    lowering.Expect(rows_per_item_.divisor() == 1 && length == lowering.job().rows);
+    return lowering.OneARow(src_, length);
+  }
+
  private:
   Src src_;
   Divider rows_per_item_, length_;
 };
+
+template <typename Src, int dim, int dev_mask>
+inline constexpr int kStepsOf<BroadcastNode<Src, dim, false, dev_mask>, Reading::kAlongRows> =
+    kStepsIfRepeated<Src>;
 
 }  // namespace detail
 

@@ -8,31 +8,61 @@
 namespace mshadow {
 namespace detail {
 
-template <typename Reducer, int axis, typename Src, int dim, int dev_mask>
-class ReduceExceptNode : public ScaledNode<ReduceExceptNode<Reducer, axis, Src, dim, dev_mask>,
-                                           ElementOf<Src>, 1, dev_mask> {
+template <typename Reducer, int axis, typename Src, int dim, int dev_mask,
+          typename DType = ElementOf<Src>>
+class ReduceExceptNode
+    : public ComputedNode<ReduceExceptNode<Reducer, axis, Src, dim, dev_mask, DType>, DType, 1,
+                          dev_mask>,
+      public Scaled<ReduceExceptNode<Reducer, axis, Src, dim, dev_mask, DType>, DType> {
+  using Folder = FoldValues<Reducer, ElementOf<Src>>;
+  using Acc = Accumulator<DType>;
+
  public:
-  ReduceExceptNode(const Src& src, const Shape<dim>& src_shape) : src_(src), src_shape_(src_shape) {
-    this->shape_[0] = src_shape[axis];
+  ReduceExceptNode(const Src& src, const Shape<dim>& from)
+      : serial_(src, axis < dim - 1 ? SplitRows(from, axis) : AllRows(from), from[dim - 1],
+                axis == dim - 1),
+        from_(from) {
+    this->shape_[0] = from[axis];
   }
 
-  template <typename Saver, typename R, typename Device, int dst_dim, typename DType>
-  void AssignTo(TRValue<R, Device, dst_dim, DType>* dst) const {
-    if constexpr (Assignable<Device, dst_dim, DType, ReduceExceptNode, ElementOf<Src>>())
-      AssignReductionExcept<Saver, Reducer, axis>(dst, src_, src_shape_, this->scale_);
+  MSHADOW_XINLINE DType EvalAlone(int64_t /*y*/, int64_t x) const {
+    return Round<DType>::Map(op::mul::Map(serial_[x], this->scale_));
+  }
+
+  template <typename Saver, typename Device, typename Dst>
+  void AssignWhole(Call<Device>& call, const Dst& dst, int64_t /*rows*/, int64_t cols) const {
+    BindFolding<Saver, Folder>(call, dst, cols, serial_.src, this->scale_)
+        .template Except<axis>(from_);
+  }
+
+  template <typename Lowering>
+  auto LowerUnscaled(Lowering& lowering) const {
+    return lowering.template Fold<Folder>(serial_.src, from_[1]);
+  }
+
+  template <typename Lowering>
+  auto Lower(Lowering& lowering) const {
+    const auto scaled = lowering.template Map<Acc>(Apply<op::mul, Acc>(), LowerUnscaled(lowering),
+                                                   expr::scalar(this->scale_));
+    return lowering.template Map<DType>(Apply<Round<DType>, DType>(), scaled);
   }
 
  private:
-  Src src_;
-  Shape<dim> src_shape_;
+  SerialReduction<Folder, Src> serial_;
+  Shape<dim> from_;
 };
+
+template <typename Reducer, typename Src, int dev_mask, typename DType>
+inline constexpr int
+    kStepsOf<ReduceExceptNode<Reducer, 0, Src, 2, dev_mask, DType>, Reading::kOneARow> =
+        kSureSteps | kStepsOf<Src, Reading::kAlongRows>;
 
 }  // namespace detail
 
 namespace expr {
 
 /// The reduction of `src` over every axis but `axis`, as MapReduceKeepHighDim() computes it. It
-/// must be the whole right side of an assignment, optionally times a number.
+/// nests as reduce_with_axis() does. A factor is applied before the result is rounded.
 template <int axis, typename Reducer, typename E, typename DType, int kind>
 auto reduce_except_dim(const Exp<E, DType, kind>& src) {
   static_assert(0 <= axis && axis < detail::kDimOf<E>, "the expression has no such axis");

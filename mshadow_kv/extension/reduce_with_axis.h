@@ -31,66 +31,90 @@ struct FoldPositions {
   }
 };
 
+/// A client's reducer may not be able to merge partial results.
+template <typename Reducer>
+inline constexpr bool kMerges = std::is_base_of_v<red::ReducerBase<Reducer>, Reducer>;
+
+/// The results of a SerialReduction, in rows of `cols`.
+template <typename DType, typename Reduction>
+struct SerialResults {
+  Reduction reduction;
+  int64_t cols;
+
+  MSHADOW_XINLINE DType Eval(int64_t y, int64_t x) const {
+    return Round<DType>::Map(reduction[y * cols + x]);
+  }
+
+  template <int n>
+  MSHADOW_XINLINE Packet<DType, n> Load(int64_t y, int64_t x) const {
+    return LoadEach<n>(*this, y, x);
+  }
+
+  template <typename Device>
+  Access Bind(Binder<Device>& binder) {
+    return reduction.src.Bind(binder).Gathered();
+  }
+};
+
 template <typename Reducer, bool position, typename Src, int src_dim, int dim, int dev_mask>
-class ReduceAxisNode : public Node<ReduceAxisNode<Reducer, position, Src, src_dim, dim, dev_mask>,
-                                   ElementOf<Src>, dim, dev_mask>,
-                       public AssignsWhole {
+class ReduceAxisNode
+    : public ComputedNode<ReduceAxisNode<Reducer, position, Src, src_dim, dim, dev_mask>,
+                          ElementOf<Src>, dim, dev_mask> {
   using DType = ElementOf<Src>;
   using Folder =
       std::conditional_t<position, FoldPositions<Reducer, DType>, FoldValues<Reducer, DType>>;
 
  public:
+  /// `from` has that axis.
   ReduceAxisNode(const Src& src, const Shape<src_dim>& from, int axis)
-      : src_(src), from_(from), axis_(axis), src_cols_(from[src_dim - 1]) {
-    Require(0 <= axis && axis < src_dim, "reduction", "shape ", from, " has no axis ", axis);
+      : serial_{{src, axis < src_dim - 1 ? SplitRows(from, axis) : AllRows(from), from[src_dim - 1],
+                 axis < src_dim - 1},
+                0},
+        from_(from),
+        axis_(axis) {
     for (int i = 0; i < dim; ++i) {
       this->shape_[i] = dim == src_dim ? (i == axis ? 1 : from[i]) : from[i < axis ? i : i + 1];
     }
-    split_ = SplitRows(from, axis);
+    serial_.cols = this->shape_[dim - 1];
   }
 
-  MSHADOW_XINLINE DType Eval(int64_t y, int64_t x) const {
-    const int64_t result = y * this->shape_[dim - 1] + x;
-    const bool along_row = axis_ == src_dim - 1;
-    const auto [other, col] = src_cols_(result);
-    const int64_t row = along_row ? result : split_.Row(0, other);
-    auto state = Folder::Empty();
-    for (int64_t k = 0; k < split_.extent; ++k) {
-      const DType term =
-          src_.Eval(along_row ? row : row + k * split_.inner.divisor(), along_row ? k : col);
-      Folder::Merge(state, Folder::Of(term, k));
-    }
-    return Round<DType>::Map(Folder::Result(state));
-  }
-
-  template <typename Device>
-  Access Bind(Binder<Device>& binder) {
-    return src_.Bind(binder).Gathered();
-  }
+  MSHADOW_XINLINE DType EvalAlone(int64_t y, int64_t x) const { return serial_.Eval(y, x); }
 
   template <typename Saver, typename Device, typename Dst>
   void AssignWhole(Call<Device>& call, const Dst& dst, [[maybe_unused]] int64_t rows,
                    int64_t cols) const {
-    // A client's reducer may not be able to merge partial results.
-    if constexpr (std::is_base_of_v<red::ReducerBase<Reducer>, Reducer>) {
-      BindFolding<Saver, Folder>(call, dst, cols, src_).Over(from_, axis_);
+    if constexpr (kMerges<Reducer>) {
+      BindFolding<Saver, Folder>(call, dst, cols, serial_.reduction.src).Over(from_, axis_);
     } else {
-      AssignPlan<Saver>(call, dst, *this, rows, cols);
+      AssignPlan<Saver>(call, dst, serial_, rows, cols);
     }
   }
 
+  template <typename Lowering>
+  auto Lower(Lowering& lowering) const {
+    lowering.Expect(axis_ == src_dim - 1);
+    return lowering.template Map<DType>(
+        Apply<Round<DType>, DType>(),
+        lowering.template Fold<Folder>(serial_.reduction.src, from_[src_dim - 1]));
+  }
+
  private:
-  Src src_;
+  SerialResults<DType, SerialReduction<Folder, Src, kMerges<Reducer>>> serial_;
   Shape<src_dim> from_;
   int axis_;
-  Divider src_cols_;
-  RowSplit split_{};
 };
+
+template <typename Reducer, bool position, typename Src, int src_dim, int dim, int dev_mask>
+inline constexpr int
+    kStepsOf<ReduceAxisNode<Reducer, position, Src, src_dim, dim, dev_mask>, Reading::kOneARow> =
+        kMerges<Reducer> ? kPossibleSteps : 0;
 
 template <typename Reducer, bool position, int dim, typename E>
 auto MakeReduceAxis(const E& src, int axis) {
-  return ReduceAxisNode<Reducer, position, PlanType<E>, kDimOf<E>, dim, kDevMaskOf<E>>(
-      PlanOf(src), ShapeOf(src), axis);
+  const auto from = ShapeOf(src);
+  Require(0 <= axis && axis < kDimOf<E>, "reduction", "shape ", from, " has no axis ", axis);
+  return ReduceAxisNode<Reducer, position, PlanType<E>, kDimOf<E>, dim, kDevMaskOf<E>>(PlanOf(src),
+                                                                                       from, axis);
 }
 
 }  // namespace detail
@@ -98,9 +122,10 @@ auto MakeReduceAxis(const E& src, int axis) {
 namespace expr {
 
 /// The reduction of `src` over `axis`, which is removed. With `position`, it gives the index of the
-/// first extreme instead, or of the first NaN. half and bfloat16 accumulate in float. It nests in
-/// other expressions, where each result is one serial loop; a long axis is faster as a whole right
-/// side.
+/// first extreme instead, or of the first NaN. half and bfloat16 accumulate in float. Inside
+/// another expression it joins that one's loop if it runs along the destination's rows, and is
+/// otherwise computed first. A client's reducer takes each result's elements in order, on one
+/// thread.
 /// \throws Error if there is no such axis.
 template <typename Reducer, bool position, typename E, typename DType, int kind>
 auto reduce_with_axis(const Exp<E, DType, kind>& src, int axis) {

@@ -136,6 +136,12 @@ TEST_F(AddTakeGradTest, FusesAnExpressionThatMayReadTheDestination) {
   EXPECT_THAT(Read(dst), ElementsAre(30, 40, 37, 56));
 }
 
+TEST_F(AddTakeGradTest, TheGradientMayReduceTheDestination) {
+  const auto dst = Make<float>(Shape2(2, 2), {1, 2, 10, 30});
+  AddTakeGrad(dst, Make<int32_t>({1, 0}), kv::row_sum(dst));
+  EXPECT_THAT(Read(dst), ElementsAre(41, 42, 13, 33));
+}
+
 TEST_F(AddTakeGradTest, ShapesMustAgree) {
   const auto dst = Filled(Shape2(3, 2), 1.F);
   const auto ids = Make<int32_t>({0, 1});

@@ -44,7 +44,7 @@ TEST_F(Reduce, SumsFuseScaleAndAccumulate) {
   out = reduce_with_axis<red::sum, false>(ones.T(), 1);
   EXPECT_THAT(Read(out), Each(70000));
   EXPECT_THAT(Evaluate(sum_rows(Filled(Shape2(4096, 2), half_t(1)))), Each(4096));
-  EXPECT_ERROR(out = sumall_except_dim<0>(ones), "does not fit (3,)");
+  EXPECT_ERROR(out = sumall_except_dim<0>(ones), "cannot assign shape (70000,) to (3,)");
   EXPECT_ERROR((reduce_with_axis<red::sum, false>(ones, 2)), "has no axis 2");
 }
 

@@ -259,6 +259,8 @@ TEST_F(HashTableTest, LookupFusesIntoAnExpressionAndAViewOutlivesGrowth) {
   auto out = Empty<float>(Shape2(3, 2));
   out = F<Relu>(kv::lookup(table, keys) * 2.F);
   EXPECT_THAT(Read(out), ElementsAre(0, 0, 2, 0, 0, 8));
+  out = kv::lookup(table, keys) - kv::row_max(kv::lookup(table, keys));
+  EXPECT_THAT(Read(out), ElementsAre(0, 0, 0, -3, -7, 0));
   const auto firsts = Empty<float>(Shape1(3));
   detail::ForEach(detail::Call<xpu>("test", stream()), 3, FirstElements{view, firsts.dptr_});
   EXPECT_THAT(Read(firsts), ElementsAre(-1, 1, -3));
