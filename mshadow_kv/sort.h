@@ -1,5 +1,5 @@
 /// \file
-/// Stable sorts, and the distinct keys of a batch.
+/// Stable sorts, the best few of each row, and the distinct keys of a batch.
 #pragma once
 
 #pragma push_macro("min")
@@ -10,6 +10,7 @@
 #include "sort/arg_sort.h"
 #include "sort/segmented_sort.h"
 #include "sort/sort_by_key.h"
+#include "sort/top_k.h"
 #include "sort/unique.h"
 #include "sort/vectorized_sort.h"
 #include "tensor.h"

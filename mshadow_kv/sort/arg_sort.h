@@ -6,7 +6,27 @@
 #include "../extension/range.h"
 #include "segmented_sort.h"
 
-namespace mshadow::kv {
+namespace mshadow {
+namespace detail {
+
+template <typename Position, typename Device>
+void RequireCounts(const Call<Device>& call, int64_t keys) {
+  call.Require(static_cast<uint64_t>(keys - 1) <= uint64_t{kHighest<Position>},
+               "positions of this type cannot count ", keys, " keys");
+}
+
+/// Sorts each row of `keys`, and writes where its keys came from.
+template <typename Device, typename Key, typename Position>
+void SortPositions(Call<Device>& call, const Matrix<Key>& keys, const Matrix<Position>& positions,
+                   bool ascending) {
+  const auto columns = expr::tcast<Position>(expr::range<int64_t>(0, keys.cols));
+  AssignPlan<sv::saveto>(call, positions, expr::repmat(columns, keys.rows), keys.rows, keys.cols);
+  Unpadded(call, positions, [&](Position* data) { SortRows(call, keys, data, ascending); });
+}
+
+}  // namespace detail
+
+namespace kv {
 
 /// Writes, for each row of the last axis, the positions of its keys in sorted order, as a stable
 /// SortByKey() would leave them. `keys` is not changed. It runs on the stream of `keys`, does not
@@ -22,8 +42,7 @@ void ArgSort(const Tensor<Device, dim, Key>& keys, Tensor<Device, dim, Position>
   const int64_t n = from.rows * from.cols;
   detail::RequireBatch(call, n);
   if (n == 0) return;
-  call.Require(static_cast<uint64_t>(from.cols - 1) <= uint64_t{detail::kHighest<Position>},
-               "positions of this type cannot count ", from.cols, " keys");
+  detail::RequireCounts<Position>(call, from.cols);
   if constexpr (dim == 1) {
     using Input = detail::Numbered<Key, Position>;
     Sort(call,
@@ -32,13 +51,10 @@ void ArgSort(const Tensor<Device, dim, Key>& keys, Tensor<Device, dim, Position>
                                                n,
                                                detail::KeyOrder<Key>(ascending)});
   } else {
-    const auto copy = detail::Materialize(call, from, from.rows, from.cols);
-    const auto to = detail::PlanOf(positions);
-    const auto columns = expr::tcast<Position>(expr::range<int64_t>(0, to.cols));
-    detail::AssignPlan<sv::saveto>(call, to, expr::repmat(columns, to.rows), to.rows, to.cols);
-    detail::Unpadded(call, to,
-                     [&](Position* data) { detail::SortRows(call, copy, data, ascending); });
+    detail::SortPositions(call, detail::Materialize(call, from, from.rows, from.cols),
+                          detail::PlanOf(positions), ascending);
   }
 }
 
-}  // namespace mshadow::kv
+}  // namespace kv
+}  // namespace mshadow

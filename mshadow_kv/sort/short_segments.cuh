@@ -4,38 +4,9 @@
 
 #include "bitonic.cuh"
 #include "radix_block.cuh"
+#include "tagged.h"
 
 namespace mshadow::detail {
-
-/// A rank with a position after it, which breaks ties and so makes any sort stable.
-template <size_t key_bytes>
-struct Tagged {
-  using Item = std::conditional_t<key_bytes == 4, uint64_t, uint32_t>;
-  static constexpr int kShift = 4 * sizeof(Item);
-
-  __device__ static Item Make(uint32_t rank, uint32_t tag) { return Item{rank} << kShift | tag; }
-  __device__ static uint32_t RankOf(Item item) { return item >> kShift; }
-  __device__ static uint32_t TagOf(Item item) { return item & ((Item{1} << kShift) - 1); }
-};
-
-template <>
-struct Tagged<8> {
-  struct Item {
-    uint64_t rank;
-    uint32_t tag;
-
-    __device__ bool operator<(const Item& other) const {
-      return (rank < other.rank) | ((rank == other.rank) & (tag < other.tag));
-    }
-    __device__ Item Shuffle(int mask) const {
-      return {__shfl_xor_sync(kWholeWarp, rank, mask), __shfl_xor_sync(kWholeWarp, tag, mask)};
-    }
-  };
-
-  __device__ static Item Make(uint64_t rank, uint32_t tag) { return {rank, tag}; }
-  __device__ static uint64_t RankOf(const Item& item) { return item.rank; }
-  __device__ static uint32_t TagOf(const Item& item) { return item.tag; }
-};
 
 /// A round of sorting. The threads of a warp, or of the block if segments need more, are cut into
 /// groups of one size, with a segment in each.

@@ -84,6 +84,26 @@ def test_add_take_grad_says_that_it_cuts_the_graph(device):
     assert torch.equal(dst, src)
 
 
+@pytest.mark.parametrize("dtype", KEY_TYPES)
+@pytest.mark.parametrize("largest", [False, True])
+def test_topk_is_the_start_of_a_stable_sort(device, dtype, largest):
+    for n, k in ((0, 0), (7, 7), (500, 3), (5000, 0), (5000, 100), (5000, 2000)):
+        keys = any_keys(2, n, 3, dtype=dtype).transpose(1, 2)
+        expected, order = keys.sort(stable=True, descending=largest)
+        values, positions = kv.topk(keys.to(device), k, largest)
+        assert_equal(values, expected[..., :k])
+        assert_equal(positions, order[..., :k])
+
+
+def test_topk_has_a_gradient_and_refuses_a_bad_k(device):
+    keys = torch.tensor([1.0, 5, 3, 5], device=device, requires_grad=True)
+    (kv.topk(keys, 3)[0] * torch.tensor([1, 2, 3], device=device)).sum().backward()
+    assert keys.grad.tolist() == [0, 1, 3, 2]
+    for k in (-1, 5):
+        with pytest.raises(ValueError, match=rf"cannot take {k} .* shape \(4,\)"):
+            kv.topk(keys, k)
+
+
 def test_nan_is_greatest(device):
     keys = torch.tensor([1, -math.nan, -math.inf, math.nan, 0], device=device)
     assert kv.argsort(keys).tolist() == [2, 4, 0, 1, 3]
@@ -125,6 +145,7 @@ def test_opcheck(device):
         ("segmented_sort", keys, None, torch.tensor([0, 5, 12], device=device), True),
         ("vectorized_sort", keys, ids),
         ("argsort", keys.view(3, 4).T),
+        ("topk", keys.view(3, 4).T.clone().requires_grad_(), 2),
         ("add_take_grad", some(device, 4, 3), ids, some(device, 12, 3)),
         ("unique", ids.view(3, 4)),
         ("reduce_by_key", ids, keys, "max"),

@@ -66,6 +66,18 @@ void ArgSort(const py::handle& keys_object, const py::handle& positions_object, 
   });
 }
 
+void TopK(const py::handle& keys_object, const py::handle& values_object,
+          const py::handle& positions_object, bool largest) {
+  const auto keys = Argument::In(keys_object, "keys");
+  const auto values = Argument::Out(values_object, "values");
+  const auto positions = Argument::Out(positions_object, "positions");
+  OnKeys(keys, [&](auto* stream, auto key) {
+    const auto best = Matrix<decltype(key)>(stream, values);
+    kv::TopK(best, Matrix<int64_t>(stream, positions), Matrix<decltype(key)>(stream, keys),
+             best.size(1), largest);
+  });
+}
+
 int64_t Unique(const py::handle& keys_object, const py::handle& distinct_object,
                const py::handle& inverse_object, const py::handle& counts_object) {
   const auto keys = Argument::In(keys_object, "keys");
@@ -88,6 +100,7 @@ void BindSorts(py::module_& module) {
       .def("segmented_sort", SortSegments)
       .def("vectorized_sort", SortBySegment)
       .def("argsort", ArgSort)
+      .def("topk", TopK)
       .def("unique", Unique);
 }
 

@@ -14,6 +14,7 @@ from .ops import (
     segmented_sort,
     sort_by_key,
     synchronize,
+    topk,
     unique,
     vectorized_sort,
 )
@@ -57,6 +58,7 @@ __all__ = [
     "segmented_sort",
     "sort_by_key",
     "synchronize",
+    "topk",
     "unique",
     "vectorized_sort",
 ]

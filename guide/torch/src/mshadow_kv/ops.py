@@ -8,6 +8,7 @@ the GPU can find is an `Error` that a later call raises.
 
 import warnings
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -76,6 +77,38 @@ def argsort(keys: Tensor, descending: bool = False) -> Tensor:
 @argsort.register_fake
 def _(keys: Tensor, descending: bool = False) -> Tensor:
     return _like(keys, torch.int64)
+
+
+@_operator("mshadow_kv::topk", mutates_args=())
+def topk(keys: Tensor, k: int, largest: bool = True) -> tuple[Tensor, Tensor]:
+    """The `k` largest, or smallest, along the last axis of `keys`, best first, and their int64
+    positions. Ties go to the lower position. Gradients flow back to the keys that were chosen."""
+    values, positions = _empty_topk(keys, k)
+    if values.numel() > 0:
+        rows = as_keys(keys.reshape(-1, keys.size(-1)))
+        with as_keys_in_place(values.view(-1, k)) as best:
+            _native.topk(rows, best, positions.view(-1, k), largest)
+    return values, positions
+
+
+@topk.register_fake
+def _empty_topk(keys: Tensor, k: int, largest: bool = True) -> tuple[Tensor, Tensor]:
+    if keys.dim() == 0 or not 0 <= k <= keys.size(-1):
+        raise ValueError(f"topk cannot take {k} along the last axis of shape {tuple(keys.shape)}")
+    shape = (*keys.shape[:-1], k)
+    return keys.new_empty(shape), keys.new_empty(shape, dtype=torch.int64)
+
+
+def _keep_positions(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.shape = inputs[0].shape
+    ctx.save_for_backward(output[1])
+
+
+def _topk_backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor, None, None]:
+    return grad.new_zeros(ctx.shape).scatter(-1, ctx.saved_tensors[0], grad), None, None
+
+
+topk.register_autograd(_topk_backward, setup_context=_keep_positions)
 
 
 @_operator("mshadow_kv::add_take_grad", mutates_args=("dst",))
