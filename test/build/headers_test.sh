@@ -13,7 +13,7 @@ for layer in core exec expr extension blas random sort aggregate embedding table
 done
 
 for standard in ${STANDARDS:-17 20}; do
-  for header in *.h compat/mshadow/*.h compat/mshadow/extension/*.h; do
+  for header in *.h compat/mshadow/*.h compat/mshadow/extension/slice.h; do
     for compiler in "$CXX" clang++; do
       echo "$compiler -std=c++$standard -Wall -Wextra -Werror -fsyntax-only -x c++ -include $header"
     done

@@ -8,6 +8,8 @@
 #include <mshadow/dot_engine-inl.h>
 #include <mshadow/extension.h>
 #include <mshadow/extension/slice.h>
+#include <mshadow/extension/take.h>
+#include <mshadow/half2.h>
 #include <mshadow/packet-inl.h>
 #include <mshadow/random.h>
 #include <mshadow/tensor.h>
@@ -68,6 +70,11 @@ void Macros() {
   CHECK(evaluations == 1 && isnan(NAN)) << ++evaluations;
   DCHECK_LE(evaluations, 1);
   CHECK_GE(*CHECK_NOTNULL(&evaluations), 1);
+  const char* const nothing = nullptr;
+  CHECK_NE(&evaluations, NULL);
+  CHECK_EQ(NULL, nothing);
+  ExpectThrown("NULL vs. NULL", [&] { CHECK_NE(nothing, 0); });
+  ExpectThrown("stop", [] { LOG_IF(QFATAL, kPi > 3) << "stop"; });
   ExpectThrown("1 vs. 0", [&] { CHECK_LT(evaluations, 0); });
   ExpectThrown("because 7", [&] { CHECK(evaluations == 0) << "because " << 7; });
   ExpectThrown("stop", [] { LOG(FATAL) << "stop"; });
@@ -86,6 +93,17 @@ float Total(const Tensor<xpu, dim>& tensor) {
     for (index_t x = 0; x < rows.size(1); ++x) total += rows[y][x];
   }
   return total;
+}
+
+template <typename xpu>
+void PairsOfHalves() {
+  using Pair = mshadow::half::half2_t;
+  MSHADOW_TYPE_SWITCH_WITH_HALF2(kFloat16, DType, { CHECK_EQ(DataType<DType>::kLanes, 2); })
+  TensorContainer<xpu, 1, Pair> pairs(Shape1(9), Pair(1.F, 2.F));
+  pairs += pairs * pairs / scalar(Pair(2));
+  TensorContainer<cpu, 1, Pair> host(pairs.shape_);
+  Copy(host, pairs);
+  CHECK(host[8] == Pair(1.5F, 4.F) && -host[8] % Pair(3) == Pair(-1.5F, -1.F));
 }
 
 template <typename xpu>
@@ -136,6 +154,7 @@ __global__ void SumThreads(Tensor<gpu, 1> out) {
   __shared__ float items[mshadow::cuda::kBaseThreadNum];
   items[threadIdx.x] = threadIdx.x;
   mshadow::cuda::Reduce1D<red::sum, mshadow::cuda::kBaseThreadBits>(items);
+  mshadow::cuda::Reduce1DNotAlign<red::maximum, mshadow::cuda::kBaseThreadBits>(items, 1);
   if (threadIdx.x == 0) out[0] = items[0];
 }
 
@@ -158,9 +177,11 @@ bool HidesSort() { return SortByKey(Tensor<cpu, 1>(), Tensor<cpu, 1, int>()) == 
 int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test, as it should.
   client::Macros();
   client::Layers<cpu>();
+  client::PairsOfHalves<cpu>();
 #ifdef __CUDACC__
   if (DeviceCount<gpu>() > 0) {
     client::Layers<gpu>();
+    client::PairsOfHalves<gpu>();
     client::Kernel();
   }
 #elif MSHADOW_GPU_STUBS

@@ -70,6 +70,7 @@
 #include "../../core/layout.h"
 #include "../../expr/op.h"
 #include "../../expr/reducer.h"
+#include "half2.h"
 
 #ifndef MSHADOW_USE_CUSOLVER
 #define MSHADOW_USE_CUSOLVER MSHADOW_USE_CUDA
@@ -96,6 +97,21 @@
 #ifndef MSHADOW_FORCE_STREAM
 #define MSHADOW_FORCE_STREAM 0
 #endif
+#ifndef MSHADOW_USE_ARMPL
+#define MSHADOW_USE_ARMPL 0
+#endif
+#ifndef MSHADOW_USE_GLOG
+#define MSHADOW_USE_GLOG 0
+#endif
+#ifndef MSHADOW_USE_NVML
+#define MSHADOW_USE_NVML 0
+#endif
+#ifndef MSHADOW_OLD_CUDA
+#define MSHADOW_OLD_CUDA 0
+#endif
+#ifndef MSHADOW_MIN_PAD_RATIO
+#define MSHADOW_MIN_PAD_RATIO 2
+#endif
 #ifndef MSHADOW_IN_CXX11
 #define MSHADOW_IN_CXX11 1
 #endif
@@ -108,6 +124,25 @@
 #define MSHADOW_NO_EXCEPTION noexcept(true)
 #define MSHADOW_THROW_EXCEPTION noexcept(false)
 #define MSHADOW_ALIGNED(bytes) __attribute__((aligned(bytes)))
+
+/// Whether half_t has the field `cuhalf_`.
+#define MSHADOW_CUDA_HALF MSHADOW_USE_CUDA
+#define MSHADOW_HALF_SIGN_BIT 0x8000
+#define MSHADOW_HALF_EXPONENT_BITS 0x7c00
+// Each ends its statement, as clients expect.
+#define MSHADOW_HALF_MIN ::mshadow::red::limits::MinValue<::mshadow::half::half_t>();
+#define MSHADOW_HALF_MAX ::mshadow::red::limits::MaxValue<::mshadow::half::half_t>();
+#define MSHADOW_BF16_MIN ::mshadow::red::limits::MinValue<::mshadow::bfloat::bf16_t>();
+#define MSHADOW_BF16_MAX ::mshadow::red::limits::MaxValue<::mshadow::bfloat::bf16_t>();
+
+namespace mshadow {
+
+/// Pi, to the digits that mshadow gave it.
+inline constexpr float kPi = 3.1415926F;
+/// The size of mshadow's buffer of random numbers. Nothing here has that limit.
+inline constexpr unsigned kRandBufferSize = 1000000;
+
+}  // namespace mshadow
 
 /// Forces a host function inline.
 #define MSHADOW_CINLINE MSHADOW_FORCE_INLINE

@@ -7,6 +7,8 @@
 #undef min
 #undef max
 
+#include "compare.h"
+
 #ifndef MSHADOW_USE_DMLC
 /// Whether the macros come from `<dmlc/logging.h>`.
 #define MSHADOW_USE_DMLC __has_include(<dmlc/logging.h>)
@@ -19,9 +21,9 @@
 // The guard of dmlc/logging.h: if that came first these stand back, and if it comes later it does.
 #ifndef DMLC_LOGGING_H_
 #define DMLC_LOGGING_H_
+#define MSHADOW_OWN_CHECKS
 
 #include <cstdlib>
-#include <functional>
 #include <iostream>
 #include <sstream>
 #include <stdexcept>
@@ -39,6 +41,9 @@ namespace dmlc {
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+/// Does nothing: logging needs no setting up.
+inline void InitLogging(const char* /*program*/) {}
 
 }  // namespace dmlc
 
@@ -72,15 +77,6 @@ struct Discard {
   void operator&(const std::ostream& /*text*/) const {}
 };
 
-/// Both values as text, or nothing if they compare as they should.
-template <typename Compare, typename A, typename B>
-std::string Mismatch(const A& a, const B& b) {
-  if (Compare()(a, b)) return {};
-  std::ostringstream text;
-  text << " (" << a << " vs. " << b << "): ";
-  return text.str();
-}
-
 template <typename Pointer>
 Pointer NotNull(const char* file, int line, const char* name, Pointer&& pointer) {
   if (pointer == nullptr) Fatal(file, line).stream() << "Check failed: " << name << " is null";
@@ -93,18 +89,15 @@ Pointer NotNull(const char* file, int line, const char* name, Pointer&& pointer)
 #define LOG_WARNING LOG_INFO
 #define LOG_ERROR LOG_INFO
 #define LOG_FATAL ::mshadow::detail::logging::Fatal(__FILE__, __LINE__)
+#define LOG_QFATAL LOG_FATAL
 #define LOG(severity) LOG_##severity.stream()
+#define LG LOG(INFO)
+#define VLOG(level) LOG(INFO)
+#define LOG_EVERY_N(severity, n) LOG(severity)
 #define LOG_IF(severity, condition) \
   !(condition) ? void() : ::mshadow::detail::logging::Discard() & LOG(severity)
 
 #define CHECK(condition) LOG_IF(FATAL, !(condition)) << "Check failed: " #condition ": "
-#define MSHADOW_CHECK_THAT(compare, symbol, a, b)                        \
-  for (const ::std::string mshadow_values =                              \
-           ::mshadow::detail::logging::Mismatch<::std::compare<>>(a, b); \
-       !mshadow_values.empty();)                                         \
-  LOG(FATAL) << "Check failed: " #a " " #symbol " " #b << mshadow_values
-#define CHECK_EQ(a, b) MSHADOW_CHECK_THAT(equal_to, ==, a, b)
-#define CHECK_NE(a, b) MSHADOW_CHECK_THAT(not_equal_to, !=, a, b)
 #define CHECK_LT(a, b) MSHADOW_CHECK_THAT(less, <, a, b)
 #define CHECK_LE(a, b) MSHADOW_CHECK_THAT(less_equal, <=, a, b)
 #define CHECK_GT(a, b) MSHADOW_CHECK_THAT(greater, >, a, b)
@@ -114,9 +107,14 @@ Pointer NotNull(const char* file, int line, const char* name, Pointer&& pointer)
 
 #ifdef NDEBUG
 #define MSHADOW_IN_DEBUG while (false)
+#define DFATAL ERROR
+#define LOG_DFATAL LOG_ERROR
 #else
 #define MSHADOW_IN_DEBUG
+#define DFATAL FATAL
+#define LOG_DFATAL LOG_FATAL
 #endif
+#define DLOG_IF(severity, condition) MSHADOW_IN_DEBUG LOG_IF(severity, condition)
 #define DLOG(severity) MSHADOW_IN_DEBUG LOG(severity)
 #define DCHECK(condition) MSHADOW_IN_DEBUG CHECK(condition)
 #define DCHECK_EQ(a, b) MSHADOW_IN_DEBUG CHECK_EQ(a, b)
@@ -126,6 +124,15 @@ Pointer NotNull(const char* file, int line, const char* name, Pointer&& pointer)
 #define DCHECK_GT(a, b) MSHADOW_IN_DEBUG CHECK_GT(a, b)
 #define DCHECK_GE(a, b) MSHADOW_IN_DEBUG CHECK_GE(a, b)
 
+#endif
+
+// dmlc-core's CHECK_EQ and CHECK_NE refuse NULL, which mshadow's took.
+#if MSHADOW_USE_DMLC || defined(MSHADOW_OWN_CHECKS)
+#undef MSHADOW_OWN_CHECKS
+#undef CHECK_EQ
+#undef CHECK_NE
+#define CHECK_EQ(a, b) MSHADOW_CHECK_THAT(equal_to, ==, a, b)
+#define CHECK_NE(a, b) MSHADOW_CHECK_THAT(not_equal_to, !=, a, b)
 #endif
 
 #pragma pop_macro("min")
