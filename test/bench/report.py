@@ -3,20 +3,23 @@
 import importlib.util
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 OWN_COLUMNS = ("ours", "must", "goal")
-PEERS = ("CUB", "Thrust", "PyTorch", "FBGEMM", "stable_sort", "absl", "Eigen", "OpenBLAS", "plain")
+GPU_PEERS = ("CUB", "Thrust", "PyTorch", "torch.compile", "FBGEMM")
+PEERS = (*GPU_PEERS, "stable_sort", "absl", "Eigen", "OpenBLAS", "plain")
 OTHER_COLUMNS = (*PEERS, "all_cores", "none_new", "bytes_a_key")
 
 
-def torch_time(name: str) -> float | None:
+def torch_times(name: str) -> Mapping[str, float | None]:
     if importlib.util.find_spec("torch") is None:
-        return None
+        return {}
+    import torch_expressions
     import torch_peers
 
-    return torch_peers.time_row(name)
+    return torch_expressions.time_row(name) or {"PyTorch": torch_peers.time_row(name)}
 
 
 def fbgemm_time(name: str) -> float | None:
@@ -47,7 +50,7 @@ def main() -> int:
     rows = results["benchmarks"]
     for row in rows:
         name = row["name"].split("/iterations")[0]
-        row["PyTorch"], row["FBGEMM"] = torch_time(name), fbgemm_time(name)
+        row.update(torch_times(name), FBGEMM=fbgemm_time(name))
     path.write_text(json.dumps(results, indent=1))
     table = [["microseconds", *OWN_COLUMNS, "", "beside it"], *map(cells, rows)]
     width = max(len(line[0]) for line in table)

@@ -42,27 +42,6 @@ def draw_ids(skew: str, n: int) -> torch.Tensor:
     return torch.randperm(ROWS, device="cuda")[torch.multinomial(popularity, n, replacement=True)]
 
 
-def expression(name: str, dtype: str = "float") -> list[Work]:
-    a, b, c, d = (noise(8192, 8192).to(getattr(torch, dtype)) for _ in range(4))
-    ways: dict[str, list[Work]] = {
-        "multiply_add": [lambda: torch.addcmul(d, b, c, out=a)],
-        "bias_sigmoid": [lambda: torch.sigmoid(b + c[0], out=a)],
-    }
-    return ways.get(name, [])
-
-
-def on_shape(name: str, shape: str) -> list[Work]:
-    b = noise(*map(int, shape.split("x")))
-    a = b.new_empty(b.T.shape)
-    ways: dict[str, Work] = {
-        "transpose": lambda: a.copy_(b.T),
-        "sum0": lambda: b.sum(0),
-        "sum1": lambda: b.sum(1),
-        "softmax": lambda: b.softmax(1),
-    }
-    return [ways[name]]
-
-
 def embedding(call: str, skew: str, n: int, dim: int) -> list[Work]:
     ids, table, grad = draw_ids(skew, n), noise(ROWS, dim), noise(n, dim)
     state = torch.zeros_like(table)
@@ -90,10 +69,9 @@ def embedding(call: str, skew: str, n: int, dim: int) -> list[Work]:
 
 def ways_to_do(name: str) -> list[Work]:
     match name.split("/"):
-        case ["expr", "transpose" | "sum0" | "sum1" | "softmax" as call, shape]:
-            return on_shape(call, shape)
-        case ["expr", *arguments]:
-            return expression(*arguments)
+        case ["TopK", shape, k]:
+            scores = noise(*map(int, shape.split("x")))
+            return [lambda: scores.topk(int(k))]
         case ["SortByKey", n]:
             keys = noise(int(n))
             return [lambda: keys.sort(stable=True)]
