@@ -41,7 +41,7 @@ TESTS_cpu := $(TESTS) test/io/disk.cc $(filter-out %/main.cc,$(TRAINER))
 TESTS_asan := $(TESTS_cpu)
 TESTS_tsan := $(filter test/table/% test/group/table% test/aggregate/% test/io/concurrency% test/io/disk%,$(TESTS_cpu)) \
   test/build/plain_openmp.cc
-TUTORIALS := basics operator expression tables clicks manual
+TUTORIALS := basics operator layers expression tables clicks manual
 ARCHITECTURES ?= 75 120
 PROGRAMS := recommender convnet $(TUTORIALS)
 
@@ -66,6 +66,7 @@ run: announce ## Train the recommender: make run [DATA=file] [ARGS='--help']
 start: ## Run the README's example
 basics: ## Run the tutorial on tensors and expressions
 operator: ## Run the tutorial on defining an operator
+layers: ## Run the tutorial on layer norm, cross-entropy and Adam
 expression: ## Run the tutorial on defining an expression
 tables: ## Run the example of each table
 clicks: ## Train a click model on many features

@@ -17,12 +17,17 @@ TensorContainer<xpu, 1, T> Upload(std::vector<T> items) {
 }
 
 template <typename xpu, int dim, typename T>
-void Print(const char* title, const Tensor<xpu, dim, T>& tensor) {
+std::vector<T> Download(const Tensor<xpu, dim, T>& tensor) {
   TensorContainer<cpu, dim, T> items(/*pad=*/false);
   items.Resize(tensor.shape_);
   Copy(items, tensor);
+  return {items.dptr_, items.dptr_ + items.shape_.Size()};
+}
+
+template <typename xpu, int dim, typename T>
+void Print(const char* title, const Tensor<xpu, dim, T>& tensor) {
   std::cout << title << ':';
-  for (index_t i = 0; i < items.shape_.Size(); ++i) std::cout << ' ' << items.dptr_[i];
+  for (const T item : Download(tensor)) std::cout << ' ' << item;
   std::cout << '\n';
 }
 
