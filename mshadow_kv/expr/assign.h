@@ -20,14 +20,14 @@ bool AssignInPlace(Call<Device>& call, const Dst& dst, const Src& src, int64_t r
 
 /// An assignment like `part`, in a loop over `rows`, to a copy of its destination in scratch. With
 /// the same Saver, it spares compiling a second loop over the source.
-template <typename Device, typename Saver, typename Dst, typename Src, Reading reading>
-auto ToCopy(Call<Device>& call, int64_t rows, const Assignment<Saver, Dst, Src, reading>& part) {
-  const int64_t own_rows = reading == Reading::kOneARow ? rows / part.cols : rows;
+template <typename Device, typename Saver, typename Dst, typename Src, Indexing indexing>
+auto ToCopy(Call<Device>& call, int64_t rows, const Assignment<Saver, Dst, Src, indexing>& part) {
+  const int64_t own_rows = indexing == Indexing::kOneARow ? rows / part.cols : rows;
   const auto copy = ScratchMatrix<ElementOf<Dst>>(call, own_rows, part.cols);
   if constexpr (!std::is_same_v<Saver, sv::saveto>) {
     AssignInPlace<sv::saveto>(call, copy, part.dst, copy.rows, copy.cols);
   }
-  return Assignment<Saver, Matrix<ElementOf<Dst>>, Src, reading>{copy, part.src, part.cols};
+  return Assignment<Saver, Matrix<ElementOf<Dst>>, Src, indexing>{copy, part.src, part.cols};
 }
 
 /// Runs the assignments in one loop, by way of scratch if they read what they write.

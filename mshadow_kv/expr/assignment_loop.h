@@ -7,17 +7,17 @@
 
 namespace mshadow::detail {
 
-/// Saves `src` into `dst`, whose rows have `cols` elements. With Reading::kOneARow both have an
+/// Saves `src` into `dst`, whose rows have `cols` elements. With Indexing::kOneARow both have an
 /// element for each row of the loop.
-template <typename Saver, typename Dst, typename Src, Reading reading = Reading::kAlongRows>
+template <typename Saver, typename Dst, typename Src, Indexing indexing = Indexing::kAlongRows>
 struct Assignment {
-  static constexpr bool kOneARow = reading == Reading::kOneARow;
+  static constexpr bool kOneARow = indexing == Indexing::kOneARow;
   static constexpr bool kTransposes = kMayTranspose<Src>;
   template <typename Device>
   static constexpr int kPacket = kPacketSize<Device, ElementOf<Dst>>;
-  template <Reading as>
+  template <Indexing as>
   static constexpr int kSteps = kStepsOf < Src,
-                       kOneARow ? reading : as > ;
+                       kOneARow ? indexing : as > ;
 
   Dst dst;
   Src src;
@@ -48,11 +48,11 @@ struct Assignment {
   }
 
   /// This in a loop whose own rows are read `as` says.
-  template <Reading as, typename Lowering>
+  template <Indexing as, typename Lowering>
   auto Lower(Lowering& lowering) const {
-    if constexpr (kOneARow || as == Reading::kOneARow) {
+    if constexpr (kOneARow || as == Indexing::kOneARow) {
       auto lowered = lowering.OneARow(src, cols);
-      return Assignment<Saver, ElementOfRow<Dst>, decltype(lowered), Reading::kOneARow>{
+      return Assignment<Saver, ElementOfRow<Dst>, decltype(lowered), Indexing::kOneARow>{
           {dst, Divider(cols)}, lowered, cols};
     } else {
       auto lowered = Hoisted(lowering.AlongRows(src));
@@ -134,12 +134,12 @@ bool AssignElements(Call<Device>& call, int64_t rows, int64_t cols, const Parts&
 /// overwrite what it has yet to read.
 template <int steps = kAllSteps, typename Device, typename... Parts>
 bool AssignTogether(Call<Device>& call, int64_t rows, int64_t cols, const Parts&... parts) {
-  constexpr int kAlong = (Parts::template kSteps<Reading::kAlongRows> | ...) & steps;
-  constexpr int kOne = (Parts::template kSteps<Reading::kOneARow> | ...) & steps;
+  constexpr int kAlong = (Parts::template kSteps<Indexing::kAlongRows> | ...) & steps;
+  constexpr int kOne = (Parts::template kSteps<Indexing::kOneARow> | ...) & steps;
   constexpr bool kKeepsRows = kAlong != 0 || (Parts::kOneARow || ...);
   if constexpr (kKeepsRows || kOne != 0) {
     // Otherwise each element of the destination is a row of the loop.
-    constexpr Reading kAs = kKeepsRows ? Reading::kAlongRows : Reading::kOneARow;
+    constexpr Indexing kAs = kKeepsRows ? Indexing::kAlongRows : Indexing::kOneARow;
     Lowering<steps> lowering(kKeepsRows ? rows : rows * cols, kKeepsRows ? cols : 0);
     auto body = ListOf(parts.template Lower<kAs>(lowering)...);
     if constexpr (((kKeepsRows ? kAlong : kOne) & kPossibleSteps) != 0) {

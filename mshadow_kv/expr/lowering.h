@@ -51,28 +51,28 @@ auto Hoisted(const Plan& plan) {
 }
 
 /// How the loop reads a plan: at its own (y, x), or element number `y` for the whole of row `y`.
-enum class Reading { kAlongRows, kOneARow };
+enum class Indexing { kAlongRows, kOneARow };
 
 /// The reductions of a plan that can be steps: those that surely can, and those that can if their
 /// axes turn out to be the right ones.
 inline constexpr int kSureSteps = 1, kPossibleSteps = 2, kAllSteps = kSureSteps | kPossibleSteps;
 
-/// A node that specialises this defines `Lower(lowering)`, for the one reading that has steps.
-template <typename Plan, Reading reading>
+/// A node that specialises this defines `Lower(lowering)`, for the one indexing that has steps.
+template <typename Plan, Indexing indexing>
 inline constexpr int kStepsOf = 0;
 
 template <typename Function, typename DType, int dim, int dev_mask, int kind, typename... Plans,
-          Reading reading>
-inline constexpr int kStepsOf<MapNode<Function, DType, dim, dev_mask, kind, Plans...>, reading> =
-    (kStepsOf<Plans, reading> | ...);
+          Indexing indexing>
+inline constexpr int kStepsOf<MapNode<Function, DType, dim, dev_mask, kind, Plans...>, indexing> =
+    (kStepsOf<Plans, indexing> | ...);
 
 template <typename Src, int dim, int dev_mask>
-inline constexpr int kStepsOf<OneARowNode<Src, dim, dev_mask>, Reading::kOneARow> =
-    kStepsOf<Src, Reading::kAlongRows>;
+inline constexpr int kStepsOf<OneARowNode<Src, dim, dev_mask>, Indexing::kOneARow> =
+    kStepsOf<Src, Indexing::kAlongRows>;
 
 /// Those of a node that may turn out to repeat an element of `Src` along each row.
 template <typename Src>
-inline constexpr int kStepsIfRepeated = kStepsOf<Src, Reading::kOneARow> != 0 ? kPossibleSteps : 0;
+inline constexpr int kStepsIfRepeated = kStepsOf<Src, Indexing::kOneARow> != 0 ? kPossibleSteps : 0;
 
 /// Lowers the plans of one loop, with `steps` of their reductions as steps.
 template <int steps>
@@ -85,7 +85,7 @@ class Lowering {
     if constexpr (kIsMatrix<Plan>) job_.Reads(plan.data, plan.cols, plan.stride);
     if constexpr (kIsMap<Plan>) {
       return LowerMap(plan, [&](const auto& operand) { return AlongRows(operand); });
-    } else if constexpr ((kStepsOf<Plan, Reading::kAlongRows> & steps) != 0) {
+    } else if constexpr ((kStepsOf<Plan, Indexing::kAlongRows> & steps) != 0) {
       return plan.Lower(*this);
     } else {
       return plan;
@@ -97,7 +97,7 @@ class Lowering {
   auto OneARow(const Plan& plan, int64_t cols) {
     if constexpr (kIsScalar<Plan>) {
       return plan;
-    } else if constexpr ((kStepsOf<Plan, Reading::kOneARow> & steps) == 0) {
+    } else if constexpr ((kStepsOf<Plan, Indexing::kOneARow> & steps) == 0) {
       return RowConstant<ElementOfRow<Plan>>({plan, Divider(cols)});
     } else if constexpr (kIsMap<Plan>) {
       return LowerMap(plan, [&](const auto& operand) { return OneARow(operand, cols); });

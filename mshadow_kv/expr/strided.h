@@ -175,7 +175,7 @@ inline constexpr bool kMayTranspose<StridedNode<Src, dim, dev_mask, Course::kAcr
 
 template <typename Src, int dim, int dev_mask>
 inline constexpr int
-    kStepsOf<StridedNode<Src, dim, dev_mask, Course::kAny, false>, Reading::kAlongRows> =
+    kStepsOf<StridedNode<Src, dim, dev_mask, Course::kAny, false>, Indexing::kAlongRows> =
         kStepsIfRepeated<Src>;
 
 template <Course course, bool assignable = false, typename E, int dim>

@@ -80,7 +80,7 @@ class Tie {
       const auto& src = InRank<kOwn>(e);
       RequireAssignable(own, src);
       using Src = PlanType<InRankType<kOwn, E>>;
-      constexpr Reading kReading = kOwn == kDim ? Reading::kAlongRows : Reading::kOneARow;
+      constexpr Indexing kReading = kOwn == kDim ? Indexing::kAlongRows : Indexing::kOneARow;
       return Assignment<Saver, PlanType<Dst>, Src, kReading>{PlanOf(dst), PlanOf(src),
                                                              own[kOwn - 1]};
     }

@@ -45,7 +45,7 @@ class BroadcastNode
 };
 
 template <typename Src, int dim, int dev_mask>
-inline constexpr int kStepsOf<BroadcastNode<Src, dim, false, dev_mask>, Reading::kAlongRows> =
+inline constexpr int kStepsOf<BroadcastNode<Src, dim, false, dev_mask>, Indexing::kAlongRows> =
     kStepsIfRepeated<Src>;
 
 }  // namespace detail

@@ -5,8 +5,11 @@
 ///   `sigmoid`, `sin`, `cos`, `tan`, `asin`, `acos`, `atan`, `sinh`, `cosh`, `tanh`, `asinh`,
 ///   `acosh`, `atanh`, `erf`, `erfc`, `lgamma`, `tgamma`, `floor`, `ceil`, `trunc`, `round`,
 ///   `rint`.
-/// - Of two reals, either of which may be a number: `pow`, `atan2`, `hypot`, `fmod`, `copysign`.
-/// - Of any type: `abs`, `square`, and `isnan`, `isinf` and `isfinite`, which give 1 or 0.
+/// - Of two reals, either of which may be a number: `pow`, `atan2`, `hypot`, `fmod`, `copysign`,
+/// and
+///   `fmin` and `fmax`, which pass over a NaN.
+/// - Of any type: `abs` or `fabs`, `square`, and `isnan`, `isinf` and `isfinite`, which give 1 or
+/// 0.
 ///
 /// half and bfloat16 compute in float, and round to nearest.
 #pragma once
@@ -170,6 +173,9 @@ MSHADOW_OF_REALS(atan2, MSHADOW_LIBMVEC_2(atan2))
 MSHADOW_OF_REALS(hypot, MSHADOW_LIBMVEC_2(hypot))
 MSHADOW_OF_REALS(fmod, )
 MSHADOW_OF_REALS(copysign, )
+MSHADOW_OF_REALS(fmin, )
+MSHADOW_OF_REALS(fmax, )
+MSHADOW_OF_ANY(fabs, Magnitude(x))
 MSHADOW_OF_ANY(abs, Magnitude(x))
 MSHADOW_OF_ANY(square, x* x)
 MSHADOW_OF_ANY(isnan, Select(IsNan(x), T(1), T(0)))

@@ -54,8 +54,8 @@ class ReduceExceptNode
 
 template <typename Reducer, typename Src, int dev_mask, typename DType>
 inline constexpr int
-    kStepsOf<ReduceExceptNode<Reducer, 0, Src, 2, dev_mask, DType>, Reading::kOneARow> =
-        kSureSteps | kStepsOf<Src, Reading::kAlongRows>;
+    kStepsOf<ReduceExceptNode<Reducer, 0, Src, 2, dev_mask, DType>, Indexing::kOneARow> =
+        kSureSteps | kStepsOf<Src, Indexing::kAlongRows>;
 
 }  // namespace detail
 

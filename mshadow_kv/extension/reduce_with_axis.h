@@ -106,7 +106,7 @@ class ReduceAxisNode
 
 template <typename Reducer, bool position, typename Src, int src_dim, int dim, int dev_mask>
 inline constexpr int
-    kStepsOf<ReduceAxisNode<Reducer, position, Src, src_dim, dim, dev_mask>, Reading::kOneARow> =
+    kStepsOf<ReduceAxisNode<Reducer, position, Src, src_dim, dim, dev_mask>, Indexing::kOneARow> =
         kMerges<Reducer> ? kPossibleSteps : 0;
 
 template <typename Reducer, bool position, int dim, typename E>

@@ -47,8 +47,8 @@ template <typename Reducer, typename Src, int dim, int dev_mask>
 inline constexpr bool kIsRowValue<RowReduceNode<Reducer, Src, dim, dev_mask>> = true;
 
 template <typename Reducer, typename Src, int dim, int dev_mask>
-inline constexpr int kStepsOf<RowReduceNode<Reducer, Src, dim, dev_mask>, Reading::kAlongRows> =
-    kSureSteps | kStepsOf<Src, Reading::kAlongRows>;
+inline constexpr int kStepsOf<RowReduceNode<Reducer, Src, dim, dev_mask>, Indexing::kAlongRows> =
+    kSureSteps | kStepsOf<Src, Indexing::kAlongRows>;
 
 template <typename Reducer, typename E>
 auto MakeRowReduce(const E& src) {

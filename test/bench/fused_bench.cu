@@ -216,6 +216,10 @@ Times Adam() {
 
 constexpr double kSlack = 1.15, kHalfShare = 0.6;
 
+Times BesideFloats(const Times& of_halves, const Times& of_floats) {
+  return {{"ours", of_halves.at("ours")}, {"must", kHalfShare * of_floats.at("ours")}};
+}
+
 void RegisterWidths(const std::string& name, double floor, Times (*of_floats)(Shape<2>),
                     Times (*of_halves)(Shape<2>), const std::vector<int64_t>& widths) {
   for (const int64_t width : widths) {
@@ -224,8 +228,8 @@ void RegisterWidths(const std::string& name, double floor, Times (*of_floats)(Sh
     Register("fused/" + name + "/float/" + Name(shape), {must, floor},
              [=] { return of_floats(shape); });
     if (of_halves == nullptr) continue;
-    Register("fused/" + name + "/half/" + Name(shape), {kHalfShare * must, floor / 2},
-             [=] { return of_halves(shape); });
+    Register("fused/" + name + "/half/" + Name(shape), {0, floor / 2},
+             [=] { return BesideFloats(of_halves(shape), of_floats(shape)); });
   }
 }
 
@@ -259,7 +263,8 @@ void RegisterWidths(const std::string& name, double floor, Times (*of_floats)(Sh
              [=] { return SoftmaxExpression<half_t>(shape); });
   }
   Register("fused/adam/float", {615 * kSlack, 615}, Adam<float>);
-  Register("fused/adam/half", {615 * kSlack * kHalfShare, 615.0 / 2}, Adam<half_t>);
+  Register("fused/adam/half", {0, 615.0 / 2},
+           [] { return BesideFloats(Adam<half_t>(), Adam<float>()); });
   return true;
 }();
 

@@ -212,6 +212,8 @@ TEST_F(Fused, TiedTensorsMayLieInTheirSourceButNotInEachOther) {
       right(y.dptr_ + 1, Shape2(2, 1), 2, stream());
   kv::tie(left, right) -= kv::tuple(1, 2);
   EXPECT_THAT(Read(y), ElementsAre(0, 0, 9, 28));
+  kv::tie(slice<1>(y, 0, 1), slice<1>(y, 1, 2)) = kv::tuple(right, left);
+  EXPECT_THAT(Read(y), ElementsAre(0, 0, 28, 9));
 }
 
 TEST_F(Fused, ReplaysFromAGraph) {

@@ -102,12 +102,13 @@ using FunctionsOfFloats = Functions<float>;
 TEST_F(FunctionsOfFloats, TheRarerOnesAgreeToo) {
   Start();
   const auto x = x_;
-  Check({std::sin, std::cos, std::tan, std::asin, std::acos, std::atan, std::sinh, std::cosh,
-         std::asinh, std::acosh, std::atanh, PLAIN(std::atan2(x, 2)), PLAIN(std::hypot(x, x)),
-         PLAIN(std::fmod(x, 0.75)), PLAIN(x * x)},
-        kv::sin(x), kv::cos(x), kv::tan(x), kv::asin(x), kv::acos(x), kv::atan(x), kv::sinh(x),
-        kv::cosh(x), kv::asinh(x), kv::acosh(x), kv::atanh(x), kv::atan2(x, 2), kv::hypot(x, x),
-        kv::fmod(x, 0.75F), kv::square(x));
+  Check(
+      {std::sin, std::cos, std::tan, std::asin, std::acos, std::atan, std::sinh, std::cosh,
+       std::asinh, std::acosh, std::atanh, PLAIN(std::atan2(x, 2)), PLAIN(std::hypot(x, x)),
+       PLAIN(std::fmod(x, 0.75)), PLAIN(x * x), PLAIN(std::fmin(std::fmax(std::fabs(x), 0.5), 2))},
+      kv::sin(x), kv::cos(x), kv::tan(x), kv::asin(x), kv::acos(x), kv::atan(x), kv::sinh(x),
+      kv::cosh(x), kv::asinh(x), kv::acosh(x), kv::atanh(x), kv::atan2(x, 2), kv::hypot(x, x),
+      kv::fmod(x, 0.75F), kv::square(x), kv::fmin(kv::fmax(kv::fabs(x), 0.5F), 2));
   const auto five = Make<float>({5});
   EXPECT_NEAR(Evaluate(kv::tgamma(five) + kv::exp(kv::lgamma(five)))[0], 48, 1e-4);
 }
