@@ -64,8 +64,13 @@
 #define MSHADOW_ERROR_BASE std::runtime_error
 #endif
 
-/// Forces a host function inline.
+#if defined(__OPTIMIZE__) || defined(__CUDA_ARCH__)
 #define MSHADOW_FORCE_INLINE inline __attribute__((always_inline))
+#else
+/// Forces a host function inline, unless the host compiler does not optimise: it would then only
+/// slow the build.
+#define MSHADOW_FORCE_INLINE inline
+#endif
 
 #ifdef __CUDACC__
 #define MSHADOW_XINLINE MSHADOW_FORCE_INLINE __host__ __device__

@@ -80,9 +80,9 @@ class Tie {
       const auto& src = InRank<kOwn>(e);
       RequireAssignable(own, src);
       using Src = PlanType<InRankType<kOwn, E>>;
-      constexpr Indexing kReading = kOwn == kDim ? Indexing::kAlongRows : Indexing::kOneARow;
-      return Assignment<Saver, PlanType<Dst>, Src, kReading>{PlanOf(dst), PlanOf(src),
-                                                             own[kOwn - 1]};
+      constexpr Indexing kIndexing = kOwn == kDim ? Indexing::kAlongRows : Indexing::kOneARow;
+      return Assignment<Saver, PlanType<Dst>, Src, kIndexing>{PlanOf(dst), PlanOf(src),
+                                                              own[kOwn - 1]};
     }
   }
 

@@ -35,7 +35,7 @@ class Scan : public DeviceTest {
     std::vector<Shape<3>> shapes = {Shape3(2, 0, 3),    Shape3(40, 70, 1),  Shape3(5, 9, 3),
                                     Shape3(3, 130, 64), Shape3(2, 5, 1024), Shape3(1, 2, 70000),
                                     Shape3(1, 5000, 8)};
-    if (!RunBriefly()) shapes.push_back(Shape3(1, 1, (1 << 20) + 1025));  // Three levels of tiles.
+    if (!RunBriefly()) shapes.push_back(Shape3(1, 1, (1 << 21) + 2049));  // Three levels of tiles.
     for (int i = 0; i < Rounds(8); ++i)
       shapes.push_back(Shape3(Uniform(1, 4), Uniform(1, 9), (1 + (Uniform(0, 999) >> i)) << i % 4));
     int turn = 0;
