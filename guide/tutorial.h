@@ -21,7 +21,7 @@ std::vector<T> Download(const Tensor<xpu, dim, T>& tensor) {
   TensorContainer<cpu, dim, T> items(/*pad=*/false);
   items.Resize(tensor.shape_);
   Copy(items, tensor);
-  return {items.dptr_, items.dptr_ + items.shape_.Size()};
+  return std::vector<T>(items.dptr_, items.dptr_ + items.shape_.Size());
 }
 
 template <typename xpu, int dim, typename T>
