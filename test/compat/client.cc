@@ -154,7 +154,8 @@ __global__ void SumThreads(Tensor<gpu, 1> out) {
   __shared__ float items[mshadow::cuda::kBaseThreadNum];
   items[threadIdx.x] = threadIdx.x;
   mshadow::cuda::Reduce1D<red::sum, mshadow::cuda::kBaseThreadBits>(items);
-  mshadow::cuda::Reduce1DNotAlign<red::maximum, mshadow::cuda::kBaseThreadBits>(items, 1);
+  // The partial sums that are left past the first item must not count.
+  mshadow::cuda::Reduce1DNotAlign<red::sum, mshadow::cuda::kBaseThreadBits>(items, 1);
   if (threadIdx.x == 0) out[0] = items[0];
 }
 
