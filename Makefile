@@ -36,16 +36,16 @@ LINK_gpu = $(NVCC) $^ $(MSHADOW_NVCC_LDFLAGS)
 SOURCES := $(shell find mshadow_kv guide test -name '*.h' -o -name '*.cuh' -o -name '*.cc' -o -name '*.cu')
 TRAINER := $(filter guide/recommender/%.cc,$(SOURCES))
 TESTS := $(filter %_test.cc,$(SOURCES))
-TESTS_gpu := $(filter-out test/guide/% test/io/faults_test.cc test/table/process_test.cc,$(TESTS))
+TESTS_gpu := $(filter-out test/guide/% %/faults_test.cc test/table/process_test.cc,$(TESTS))
 TESTS_cpu := $(TESTS) test/io/disk.cc $(filter-out %/main.cc,$(TRAINER))
 TESTS_asan := $(TESTS_cpu)
-TESTS_tsan := $(filter test/table/% test/group/table% test/aggregate/% test/io/concurrency% test/io/disk%,$(TESTS_cpu)) \
-  test/build/plain_openmp.cc
+TESTS_tsan := $(filter test/table/% test/group/table% test/aggregate/% test/io/concurrency% test/io/disk% \
+  test/serving/publish%,$(TESTS_cpu)) test/build/plain_openmp.cc
 TUTORIALS := basics operator layers expression tables clicks manual
 ARCHITECTURES ?= 75 120
 PROGRAMS := recommender convnet $(TUTORIALS)
 
-.PHONY: help setup setup-dev run start convnet $(TUTORIALS) test test-clients test-sanitize test-python test-torch torch fuzz bench bench-torch bench-page lint format doc clean announce
+.PHONY: help setup setup-dev run serve start convnet $(TUTORIALS) test test-clients test-sanitize test-python test-torch torch fuzz bench bench-torch bench-page lint format doc clean announce
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  \1\t\2/p' Makefile | expand -t 18
@@ -58,10 +58,14 @@ setup-dev: ## Also install the tools of `lint`, `doc`, `fuzz` and the Python tes
 
 # The file's name reaches the trainer through the environment, so that no shell reads it.
 unexport DATA
-run: export RATINGS_FILE := $(value DATA)
+run serve: export RATINGS_FILE := $(value DATA)
 run: announce ## Train the recommender: make run [DATA=file] [ARGS='--help']
 	@$(BUILD_ALL) $(BUILD)/$(WAY)/recommender
 	@$(BUILD)/$(WAY)/recommender $${RATINGS_FILE:+--data="$$RATINGS_FILE"} $(ARGS)
+
+serve: announce ## Train and publish while a second process serves: make serve [DATA=file] [ARGS='--recommend 42']
+	@$(BUILD_ALL) $(BUILD)/$(WAY)/recommender
+	@guide/recommender/serve.sh $(BUILD)/$(WAY)/recommender $${RATINGS_FILE:+--data="$$RATINGS_FILE"} $(ARGS)
 
 start: ## Run the README's example
 basics: ## Run the tutorial on tensors and expressions

@@ -1,5 +1,5 @@
 /// \file
-/// Gathers and bags, their gradients, and sparse optimizers.
+/// Gathers and bags, their gradients, sparse optimizers, and quantized rows.
 #pragma once
 
 #pragma push_macro("min")
@@ -11,6 +11,8 @@
 #include "embedding/bags.h"
 #include "embedding/gather.h"
 #include "embedding/grouping.h"
+#include "embedding/quantize.h"
+#include "embedding/read_quantized.h"
 #include "embedding/scatter.h"
 #include "embedding/unique_take_grad.h"
 #include "embedding/update.h"

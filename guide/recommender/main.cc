@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "guide/recommender/serve.h"
 #include "guide/recommender/train.h"
 
 namespace recommender {
@@ -40,6 +41,22 @@ void AddFlags(CLI::App& app, Settings& settings) {
                  "A folder of --save from which to go on, up to --epochs in all");
   app.add_option("--recommend", settings.recommend, "A user whose ten best unseen items to print")
       ->type_name("USER");
+  auto* publish = app.add_option("--publish", settings.publish,
+                                 "A folder to which to publish the rows, after each epoch");
+  app.add_option("--serve", settings.serve,
+                 "In place of training, recommend from a folder of --publish\nuntil its "
+                 "last epoch; by default to the first user")
+      ->excludes(publish, "--save", "--resume");
+  const std::map<std::string, kv::RowType> types = {{"int8", kv::RowType::kInt8},
+                                                    {"int4", kv::RowType::kInt4},
+                                                    {"float16", kv::RowType::kFloat16},
+                                                    {"bfloat16", kv::RowType::kBfloat16},
+                                                    {"float32", kv::RowType::kFloat32}};
+  app.add_option_function<std::string>(
+         "--rows", [&settings, types](const std::string& name) { settings.rows = types.at(name); },
+         "How rows are published and served")
+      ->transform(CLI::IsMember(types, CLI::ignore_case))
+      ->default_str("int8");
 }
 
 void AddFlags(CLI::App& app, Format& format) {
@@ -65,21 +82,28 @@ void AddFlags(CLI::App& app, Format& format) {
       ->default_str("checked");
 }
 
-void TrainOn(const std::string& device, std::vector<Rating> ratings, Names names,
-             const Settings& settings) {
+template <typename xpu>
+void Run(std::vector<Rating> ratings, Names names, const Settings& settings) {
+  if (!settings.serve.empty())
+    return Serve<xpu>(std::move(ratings), std::move(names), settings, std::cout);
+  Train<xpu>(std::move(ratings), settings, std::cout, std::move(names));
+}
+
+void RunOn(const std::string& device, std::vector<Rating> ratings, Names names,
+           const Settings& settings) {
+  const char* job = settings.serve.empty() ? "training" : "serving";
 #if MSHADOW_CUDA_KERNELS
   if (device != "cpu" && DeviceCount<gpu>() > 0) {
-    std::cout << "training on the GPU\n";
-    Train<gpu>(std::move(ratings), settings, std::cout, std::move(names));
-    return;
+    std::cout << job << " on the GPU\n";
+    return Run<gpu>(std::move(ratings), std::move(names), settings);
   }
   const std::string why_not = "no GPU was found";
 #else
   const std::string why_not = "this build has no CUDA";
 #endif
   if (device == "gpu") throw std::runtime_error("--device gpu: " + why_not);
-  std::cout << "training on the CPU" << (device == "cpu" ? "" : " (" + why_not + ")") << '\n';
-  Train<cpu>(std::move(ratings), settings, std::cout, std::move(names));
+  std::cout << job << " on the CPU" << (device == "cpu" ? "" : " (" + why_not + ")") << '\n';
+  Run<cpu>(std::move(ratings), std::move(names), settings);
 }
 
 int Main(int argc, char** argv) {
@@ -102,7 +126,7 @@ int Main(int argc, char** argv) {
   Names names;
   auto ratings =
       *data ? ReadRatings(path, &names, format) : GenerateRatings(generated, settings.seed, &names);
-  TrainOn(device, std::move(ratings), std::move(names), settings);
+  RunOn(device, std::move(ratings), std::move(names), settings);
   return 0;
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "mshadow_kv/checkpoint.h"
+#include "mshadow_kv/publish.h"
 
 namespace recommender {
 
@@ -24,7 +25,8 @@ struct Settings {
   float init_std = 0.01F;
   uint64_t seed = 1;
   int64_t max_size = 0;
-  std::string save, resume, recommend;
+  std::string save, resume, recommend, publish, serve;
+  kv::RowType rows = kv::RowType::kInt8;
 };
 
 template <typename xpu>
@@ -33,7 +35,28 @@ struct Batch {
   Tensor<xpu, 1> ratings;
 };
 
-/// The users, or the items: a table whose rows hold an id's factors and then its bias.
+// A row holds an id's factors and then its bias.
+template <typename xpu>
+auto Factors(const Tensor<xpu, 2>& rows) {
+  return slice<1>(rows, 0, rows.size(1) - 1);
+}
+template <typename xpu>
+auto BiasColumn(const Tensor<xpu, 2>& rows) {
+  return slice<1>(rows, rows.size(1) - 1, rows.size(1));
+}
+template <typename xpu>
+auto Biases(const Tensor<xpu, 2>& rows) {
+  return reshape(BiasColumn(rows), Shape1(rows.size(0)));
+}
+
+/// The rating for each pair of rows.
+template <typename xpu>
+auto Predictions(float mean, const Tensor<xpu, 2>& users, const Tensor<xpu, 2>& items) {
+  return mean + Biases(users) + Biases(items) +
+         reduce_with_axis<red::sum, false>(Factors(users) * Factors(items), 1);
+}
+
+/// The users, or the items.
 template <typename xpu>
 class Embeddings {
  public:
@@ -50,17 +73,15 @@ class Embeddings {
     table_.Gather(fetched_, rows_);
   }
 
-  auto factors() const { return slice<1>(fetched_, 0, settings_.factors); }
-  auto biases() const { return reshape(BiasColumn(fetched_), rows_.shape_); }
+  const Tensor<xpu, 2>& fetched() const { return fetched_; }
 
   /// One step on the fetched rows, given each rating's error and the other side's rows.
   void Learn(const Tensor<xpu, 1>& errors, const Embeddings& other) {
     const index_t n = errors.size(0);
     grad_.Resize(fetched_.shape_);
-    slice<1>(grad_, 0, settings_.factors) =
-        broadcast<0>(errors, Shape2(n, settings_.factors)) * other.factors() +
-        settings_.l2 * factors();
-    BiasColumn(grad_) = reshape(errors + settings_.bias_l2 * biases(), Shape2(n, 1));
+    Factors(grad_) = broadcast<0>(errors, Shape2(n, settings_.factors)) * Factors(other.fetched_) +
+                     settings_.l2 * Factors(fetched_);
+    BiasColumn(grad_) = reshape(errors + settings_.bias_l2 * Biases(fetched_), Shape2(n, 1));
     if (settings_.optimizer == "sgd") {
       table_.Update(kv::Sgd(settings_.rate), rows_, grad_);
     } else {
@@ -84,10 +105,6 @@ class Embeddings {
     return options;
   }
 
-  auto BiasColumn(const Tensor<xpu, 2>& rows) const {
-    return slice<1>(rows, settings_.factors, settings_.factors + 1);
-  }
-
   Settings settings_;
   kv::HashTable<xpu, uint64_t> table_;
   TensorContainer<xpu, 1, int32_t> rows_;
@@ -107,9 +124,7 @@ class Model {
   void Run(const Batch<xpu>& batch, Tensor<xpu, 1> errors, bool learning) {
     users_.Fetch(batch.users, learning);
     items_.Fetch(batch.items, learning);
-    errors = mean + users_.biases() + items_.biases() +
-             reduce_with_axis<red::sum, false>(users_.factors() * items_.factors(), 1) -
-             batch.ratings;
+    errors = Predictions(mean, users_.fetched(), items_.fetched()) - batch.ratings;
     if (!learning) return;
     users_.Learn(errors, items_);
     items_.Learn(errors, users_);

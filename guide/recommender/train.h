@@ -4,75 +4,17 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <functional>
 #include <iomanip>
 #include <ostream>
 #include <random>
 #include <stdexcept>
 #include <vector>
 
+#include "guide/recommender/dataset.h"
+#include "guide/recommender/publications.h"
 #include "guide/recommender/recommend.h"
-#include "guide/recommender/saves.h"
-#include "guide/recommender/threads.h"
 
 namespace recommender {
-
-/// Copies one field of every rating to the device.
-template <typename xpu, typename T>
-void Upload(const std::vector<Rating>& ratings, T Rating::* field,
-            TensorContainer<xpu, 1, T>* out) {
-  std::vector<T> column(ratings.size());
-  std::transform(ratings.begin(), ratings.end(), column.begin(), std::mem_fn(field));
-  out->Resize(Shape1(static_cast<index_t>(column.size())));
-  Copy(*out, Tensor<cpu, 1, T>(column.data(), out->shape_));
-}
-
-/// Ratings on the device.
-template <typename xpu>
-class Dataset {
- public:
-  void Load(const std::vector<Rating>& ratings) {
-    Upload(ratings, &Rating::user, &users_);
-    Upload(ratings, &Rating::item, &items_);
-    Upload(ratings, &Rating::value, &values_);
-    errors_.Resize(values_.shape_);
-  }
-
-  /// Each runs the model over every batch, and returns the root of the mean squared error.
-  double Learn(Model<xpu>& model, index_t batch, ThreadChooser& threads) {
-    return Pass(model, batch, &threads);
-  }
-  double Test(Model<xpu>& model, index_t batch) { return Pass(model, batch, nullptr); }
-
- private:
-  double Pass(Model<xpu>& model, index_t batch, ThreadChooser* threads) {
-    const index_t n = values_.size(0);
-    for (index_t begin = 0; begin < n; begin += batch) {
-      const index_t end = std::min(n, begin + batch);
-      const auto step = [&] {
-        model.Run({users_.Slice(begin, end), items_.Slice(begin, end), values_.Slice(begin, end)},
-                  errors_.Slice(begin, end), threads != nullptr);
-      };
-      threads != nullptr ? threads->Run(static_cast<double>(end - begin), step) : step();
-    }
-    squares_ = sum_rows(reshape(errors_ * errors_, Shape2(n, 1)));
-    float sum = 0;
-    Copy(Tensor<cpu, 1>(&sum, Shape1(1)), squares_);
-    return std::sqrt(sum / static_cast<double>(n));
-  }
-
-  TensorContainer<xpu, 1, uint64_t> users_, items_;
-  TensorContainer<xpu, 1> values_, errors_, squares_{Shape1(1)};
-};
-
-/// The ratings that are held out to test, which is every tenth, or else the rest.
-inline std::vector<Rating> PartOf(const std::vector<Rating>& ratings, bool held_out) {
-  std::vector<Rating> part;
-  for (size_t i = 0; i < ratings.size(); ++i) {
-    if ((i % 10 == 9) == held_out) part.push_back(ratings[i]);
-  }
-  return part;
-}
 
 /// Loads the saved model, gives the ratings its keys, and returns the epoch after which it was
 /// saved.
@@ -96,8 +38,6 @@ double Train(std::vector<Rating> ratings, const Settings& settings, std::ostream
              Names names = {}) {
   if (!settings.save.empty()) std::filesystem::create_directories(settings.save);
   std::vector<Rating> train = PartOf(ratings, false), test = PartOf(ratings, true);
-  if (test.empty())
-    throw std::runtime_error("at least 10 ratings are needed: every tenth is held out");
   double sum = 0;
   for (const Rating& rating : train) sum += rating.value;
 
@@ -119,6 +59,9 @@ double Train(std::vector<Rating> ratings, const Settings& settings, std::ostream
   const uint64_t user = settings.recommend.empty() ? 0 : KeyOfUser(names, settings.recommend);
   if (!settings.save.empty() && done >= settings.epochs)
     SaveModel(model, names, settings.save, done);
+  std::optional<ModelPublisher<xpu>> publisher;
+  if (!settings.publish.empty()) publisher.emplace(model, names, settings);
+  if (publisher && done >= settings.epochs) publisher->Publish(done);
 
   // Each shuffle builds on those before it.
   std::mt19937_64 random(settings.seed);
@@ -138,9 +81,11 @@ double Train(std::vector<Rating> ratings, const Settings& settings, std::ostream
         << " ratings/s\n"
         << std::flush;
     if (!settings.save.empty()) SaveModel(model, names, settings.save, epoch);
+    if (publisher) publisher->Publish(epoch);
   }
   log << "learned " << model.users().size() << " users and " << model.items().size() << " items\n";
-  if (!settings.recommend.empty()) Recommend(model, ratings, names, user, log);
+  if (!settings.recommend.empty())
+    Print(BestItems<xpu>(model, user, SeenBy(user, ratings)), user, names, log);
   log << "test RMSE " << test_error << '\n';
   return test_error;
 }

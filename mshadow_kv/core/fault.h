@@ -19,6 +19,9 @@ enum class Fault : uint32_t {
   kBadEnd,           ///< Where a feature's bags end, and the batch's number of keys.
   kBadSize,          ///< The keys in a feature's bags, and the size that was given.
   kTooFewRows,       ///< The number of distinct keys, and of the rows for them.
+  kUnfitRow,         ///< The number of a row that cannot be quantized, and nothing.
+  kUnfitKey,         ///< The key of such a row, and whether that is unsigned.
+  kOutgrown,         ///< The rows that a table uses, and those that a captured call allowed for.
 };
 
 /// The first fault since the last check. It lives in host memory that the device can write, so
@@ -77,11 +80,21 @@ class FaultRecord {
         Fail(call, "the lengths do not add up: its bags hold ", value, " keys, not ", limit);
       case Fault::kTooFewRows:
         Fail(call, "there are ", value, " distinct keys, and only ", limit, " rows for them");
+      case Fault::kUnfitRow:
+        Fail(call, "row ", value, kUnfit);
+      case Fault::kUnfitKey:
+        if (limit != 0) Fail(call, "the row of key ", static_cast<uint64_t>(value), kUnfit);
+        Fail(call, "the row of key ", value, kUnfit);
+      case Fault::kOutgrown:
+        Fail(call, "the table has grown from ", limit, " rows to ", value,
+             " since this call was captured; Reserve() before a capture");
     }
   }
 
  private:
   static constexpr uint32_t kClear = 0, kWriting = 1, kReady = 2;
+  static constexpr const char* kUnfit =
+      " has an element that is not finite, or is beyond the range of its row type";
 
   struct Details {
     const char* call;  // It is never freed, and the device only passes it along.

@@ -176,18 +176,44 @@ struct BagWeightGrads {
   }
 };
 
-/// The checks on a table that bags are read from.
-template <typename Device, typename DType, typename Id, typename Offset>
-RowResolver RequireBagTable(const Call<Device>& call, const Tensor<Device, 2, DType>& table,
-                            const kv::Bags<Device, Id, Offset>& bags) {
+/// The checks on bags that are read from a table of so many `rows`.
+template <typename DType, typename Device, typename Id, typename Offset>
+RowResolver RequireBagRows(const Call<Device>& call, int64_t rows,
+                           const kv::Bags<Device, Id, Offset>& bags) {
   static_assert(kIsReal<DType>, "bags pool real numbers");
-  const int64_t rows = table.size(0), padding = bags.padding.value_or(kNoRow);
+  const int64_t padding = bags.padding.value_or(kNoRow);
   RequireBags(call, bags);
-  RequireTensors(call, table);
   RequireSortable(call, bags.ids.size(0), rows);
   call.Require(kNoRow <= padding && padding < rows, "padding ", padding, " is not within [-1, ",
                rows, ")");
   return ResolverFor(call, bags.ids, rows, IdPolicy::kSkipNoRow);
+}
+
+/// kv::PoolBags() from any plan that knows its `rows` and `cols`.
+template <typename Device, typename DType, typename Table, typename Id, typename Offset>
+void PoolRows(Call<Device>& call, const Tensor<Device, 2, DType>& out, const Table& table,
+              const kv::Bags<Device, Id, Offset>& bags) {
+  using View = BagView<Id, Offset>;
+  const auto resolve = RequireBagRows<DType>(call, table.rows, bags);
+  RequireShape(call, "out", out, Shape2(bags.size(), static_cast<index_t>(table.cols)));
+  const auto to = PlanOf(out);
+  const View view = ViewOf(call, bags);
+  uint32_t* arrivals = nullptr;
+  if (bags.length == 0 || bags.length > index_t{kPieceTerms}) {
+    arrivals = call.template Scratch<uint32_t>(ArrivalsFor(view.size));
+    call.Zero(arrivals, ArrivalsFor(view.size) * sizeof(uint32_t));
+  }
+  if (bags.length == 0) {
+    CopyRows<DType>(call, to.rows, to.cols, PacksRows<Device>(to),
+                    EmptyBagRoute<View, DType>{view, to});
+    call.Finish();
+  }
+  const auto sum = [&](auto term) {
+    SumRuns(call, BagList<View, decltype(term)>{view, resolve, arrivals}, table, table.rows,
+            to.cols, StoreRows<DType, View>{to, view});
+  };
+  view.weights == nullptr ? sum(MaybeRow{}) : sum(ScaledRow<Accumulator<DType>>{});
+  call.Finish();
 }
 
 }  // namespace detail
@@ -202,31 +228,10 @@ namespace kv {
 template <typename Device, typename DType, typename Id, typename Offset>
 void PoolBags(Tensor<Device, 2, DType> out, const Tensor<Device, 2, DType>& table,
               const Bags<Device, Id, Offset>& bags) {
-  using View = detail::BagView<Id, Offset>;
   detail::Call<Device> call("kv::PoolBags", out.stream_);
-  const auto resolve = detail::RequireBagTable(call, table, bags);
-  detail::RequireShape(call, "out", out, Shape2(bags.size(), table.size(1)));
+  detail::RequireTensors(call, table);
   detail::RequireApart(call, "out and table", out, table);
-  const auto to = detail::PlanOf(out);
-  const View view = detail::ViewOf(call, bags);
-  uint32_t* arrivals = nullptr;
-  if (bags.length == 0 || bags.length > index_t{detail::kPieceTerms}) {
-    arrivals = call.template Scratch<uint32_t>(detail::ArrivalsFor(view.size));
-    call.Zero(arrivals, detail::ArrivalsFor(view.size) * sizeof(uint32_t));
-  }
-  if (bags.length == 0) {
-    detail::CopyRows<DType>(call, to.rows, to.cols, detail::PacksRows<Device>(to),
-                            detail::EmptyBagRoute<View, DType>{view, to});
-    call.Finish();
-  }
-  const auto sum = [&](auto term) {
-    detail::SumRuns(call, detail::BagList<View, decltype(term)>{view, resolve, arrivals},
-                    detail::PlanOf(table), table.size(0), to.cols,
-                    detail::StoreRows<DType, View>{to, view});
-  };
-  view.weights == nullptr ? sum(detail::MaybeRow{})
-                          : sum(detail::ScaledRow<detail::Accumulator<DType>>{});
-  call.Finish();
+  detail::PoolRows(call, out, detail::PlanOf(table), bags);
 }
 
 /// `out[i]` is the gradient of PoolBags() with respect to `bags.weights[i]`, given an expression
@@ -236,7 +241,8 @@ void BagWeightGrad(Tensor<Device, 1, float> out, const Tensor<Device, 2, DType>&
                    Bags<Device, Id, Offset> bags, const expr::Exp<E, DType, kind>& grad) {
   using Real = detail::Accumulator<DType>;
   detail::Call<Device> call("kv::BagWeightGrad", out.stream_);
-  const auto resolve = detail::RequireBagTable(call, table, bags);
+  const auto resolve = detail::RequireBagRows<DType>(call, table.size(0), bags);
+  detail::RequireTensors(call, table);
   const index_t n = bags.ids.size(0);
   detail::RequireShape(call, "out", out, Shape1(n));
   detail::RequireGradient(call, grad, bags.size(), table.size(1));
@@ -248,7 +254,7 @@ void BagWeightGrad(Tensor<Device, 1, float> out, const Tensor<Device, 2, DType>&
   binder.Target(result);
   const bool in_place = (source.Bind(binder) & detail::PlanOf(table).Bind(binder)).reads_target;
   const detail::Matrix<float> to = in_place ? detail::ScratchMatrix<float>(call, 1, n) : result;
-  detail::ForEachWeight(
+  detail::ForEachRow(
       call, n, table.size(1),
       detail::BagWeightGrads<Id, DType, detail::PlanType<E>>{
           bags.ids.dptr_, resolve, detail::BagTerms<Real>(call, detail::ViewOf(call, bags)),

@@ -3,13 +3,10 @@
 /// alone.
 #pragma once
 
-#include "../exec/for_each.h"
+#include "../exec/for_each_row.h"
 #include "piece.h"
 
 namespace mshadow::detail {
-
-/// Eight lanes read a whole sector of floats at a time, and few idle on narrow rows.
-inline constexpr int kLogWeightLanes = 3;
 
 /// The dot product of `row` and of row `term.row` of `grad`, times `term.scale`.
 template <typename DType, typename Src, typename Real>
@@ -30,29 +27,5 @@ MSHADOW_XINLINE float WeightGrad(const Lanes& lanes, const DType* row, int64_t c
   for (int i = 1; i < kItems; ++i) sums[0] += sums[i];
   return static_cast<float>(lanes.Sum(sums[0]) * term.scale);
 }
-
-/// Runs `body(lanes, i)` for each of `n` ids, whose rows have about `cols` elements.
-template <typename Body>
-void ForEachWeight(const Call<cpu>& /*call*/, int64_t n, int64_t cols, const Body& body) {
-  ParallelFor(n, cols + kItemCost, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) body(Lanes(), i);
-  });
-}
-
-#if MSHADOW_CUDA_KERNELS
-template <typename Body>
-struct InWeightLanes {
-  Body body;
-
-  __device__ void operator()(int64_t i) const {
-    body(Lanes(kLogWeightLanes), i >> kLogWeightLanes);
-  }
-};
-
-template <typename Body>
-void ForEachWeight(const Call<gpu>& call, int64_t n, int64_t /*cols*/, const Body& body) {
-  ForEach(call, n << kLogWeightLanes, InWeightLanes<Body>{body});
-}
-#endif
 
 }  // namespace mshadow::detail

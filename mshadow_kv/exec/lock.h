@@ -190,15 +190,18 @@ class ObjectLock {
   }
 
   /// Waits for the object's stream, and returns another Stream on the same queue. A long call on
-  /// that leaves the first one's lock and scratch to other threads.
-  std::unique_ptr<Stream<Device>> NewPrivateStream(const char* name) const {
+  /// that leaves the first one's lock and scratch to other threads. Its scratch comes from
+  /// `allocator`, or if that is null from the first one's.
+  std::unique_ptr<Stream<Device>> NewPrivateStream(const char* name,
+                                                   Allocator* allocator = nullptr) const {
     const Call<Device> call(name, home_);
     call.Require(!call.Capturing(), "cannot wait while its stream is being captured");
     call.stream()->Wait();
+    if (allocator == nullptr) allocator = call.allocator();
     if constexpr (Device::kDevCPU) {
-      return std::make_unique<Stream<Device>>(call.allocator());
+      return std::make_unique<Stream<Device>>(allocator);
     } else {
-      return std::make_unique<Stream<Device>>(call.cuda_stream(), call.allocator(), call.gpu_id());
+      return std::make_unique<Stream<Device>>(call.cuda_stream(), allocator, call.gpu_id());
     }
   }
 

@@ -123,6 +123,8 @@ class Binder {
   Call<Device>& call() const { return call_; }
   FaultSink faults() const { return call_.faults(); }
 
+  int packet_size() const { return packet_size_; }
+
   /// Whether a packet can start `offset` items into a row.
   bool PacksAt(int64_t offset) const { return offset % packet_size_ == 0; }
 

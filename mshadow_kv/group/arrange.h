@@ -233,7 +233,7 @@ struct CheckedBatch {
 /// `bags`.
 template <typename Device, typename Key, typename DType, typename Offset>
 std::vector<FeatureSource> SourcesOf(const Call<Device>& call,
-                                     const GroupLayout<Device, Key, DType>& layout,
+                                     const FeatureLayout<Device, Key, DType>& layout,
                                      const kv::JaggedBatch<Device, Key, Offset>& batch, bool even) {
   constexpr uint32_t kUnknown = FeatureSource::kUnknown;
   const size_t count = layout.features.size();
@@ -267,7 +267,7 @@ std::vector<FeatureSource> SourcesOf(const Call<Device>& call,
 
 template <typename Device, typename Key, typename DType, typename Offset>
 CheckedBatch<Key> CheckBatch(const Call<Device>& call,
-                             const GroupLayout<Device, Key, DType>& layout,
+                             const FeatureLayout<Device, Key, DType>& layout,
                              const kv::JaggedBatch<Device, Key, Offset>& batch) {
   const int64_t n = batch.keys.size(0), features = layout.features.size();
   RequireWithin(call, "the number of keys", n, 0, kMaxRows);
@@ -283,12 +283,12 @@ CheckedBatch<Key> CheckBatch(const Call<Device>& call,
   const bool even = offsets == nullptr && lengths == nullptr;
   using View = BatchView<Key>;
   CheckedBatch<Key> checked{
-      {features, static_cast<int64_t>(layout.tables.size()), n, batch.bags, batch.pooled,
+      {features, static_cast<int64_t>(layout.members.size()), n, batch.bags, batch.pooled,
        weights != nullptr},
       {batch.keys.dptr_, weights, offsets, sizeof(Offset) == 8 ? View::kInt64 : View::kInt32, n,
        batch.bags, Divider(batch.bags), batch.has_spare_keys, nullptr},
       SourcesOf(call, layout, batch, even),
-      std::vector<int64_t>(layout.tables.size()),
+      std::vector<int64_t>(layout.members.size()),
       false};
   for (int64_t f = 0; f < features; ++f) {
     const int64_t size = Min<int64_t>(checked.sources[f].size, n);

@@ -17,11 +17,12 @@ namespace mshadow {
 namespace kv {
 
 /// One input of a model, such as a user's id or the items that the user has seen.
-template <typename Device, typename Key, typename DType = default_real_t>
+template <typename Device, typename Key, typename DType = default_real_t,
+          typename Table = HashTable<Device, Key, DType>>
 struct Feature {
-  std::string name;                      ///< What errors call it.
-  HashTable<Device, Key, DType>* table;  ///< Its table, which other features may share.
-  Pooling pooling = Pooling::kSum;       ///< How a bag's rows are combined.
+  std::string name;                 ///< What errors call it.
+  Table* table;                     ///< Its table, which other features may share.
+  Pooling pooling = Pooling::kSum;  ///< How a bag's rows are combined.
   /// A key that is left out: it gets no row and no gradient, and does not count in a mean.
   std::optional<Key> padding{};
 };
@@ -32,7 +33,7 @@ namespace detail {
 
 template <typename Key, typename DType>
 struct alignas(16) FeatureView {
-  DType* values;
+  DType* values;  ///< Null if the table stores its rows as another type.
   DirectoryHeader<Key>* header;
   uint32_t table, width;
   uint32_t packet;      ///< The most elements that divide the width and move in one access.
@@ -91,33 +92,41 @@ inline const char* LastingText(const std::string& text) {
   return texts.insert(text).first->c_str();
 }
 
+/// The distinct tables of some features, in the order in which they first appear.
+template <typename Feature>
+auto TablesOf(const std::vector<Feature>& features) {
+  std::vector<decltype(Feature::table)> tables;
+  std::set<const void*> seen;
+  for (const Feature& feature : features) {
+    if (seen.insert(feature.table).second) tables.push_back(feature.table);
+  }
+  return tables;
+}
+
+/// For tables of any kind, whose rows are read as `DType`.
 template <typename Device, typename Key, typename DType>
-class GroupLayout {
+class FeatureLayout {
  public:
-  using Feature = kv::Feature<Device, Key, DType>;
-  using Table = kv::HashTable<Device, Key, DType>;
-  using Engine = TableEngine<Device, Key, DType>;
   static constexpr int kPacket = kPacketSize<Device, DType>;
 
-  explicit GroupLayout(const std::vector<Feature>& given) {
-    Require(!given.empty(), "TableGroup", "it needs a feature");
-    std::map<const Table*, size_t> numbers;
-    std::vector<std::vector<int>> features_of;
-    for (const Feature& feature : given) {
-      Require(feature.table != nullptr, "TableGroup", "feature \"", feature.name.c_str(),
+  template <typename Table>
+  FeatureLayout(const char* name,
+                const std::vector<kv::Feature<Device, Key, DType, Table>>& given) {
+    Require(!given.empty(), name, "it needs a feature");
+    std::map<const Table*, std::vector<size_t>> features_of;
+    for (size_t number = 0; number < given.size(); ++number) {
+      Require(given[number].table != nullptr, name, "feature \"", given[number].name.c_str(),
               "\" has no table");
-      if (numbers.emplace(feature.table, tables.size()).second) tables.push_back(feature.table);
-      features_of.resize(tables.size());
-      features_of[numbers[feature.table]].push_back(static_cast<int>(&feature - given.data()));
+      features_of[given[number].table].push_back(number);
     }
-    home = tables[0]->stream();
-    const Call<Device> call("TableGroup", home);
+    home = given[0].table->stream();
+    const Call<Device> call(name, home);
     inner.resize(given.size());
     std::vector<ReaderWriterLock<Device>*> locks;
-    for (size_t t = 0; t < tables.size(); ++t) {
-      AddMember(*tables[t]->engine_);
-      locks.push_back(&tables[t]->lock_.get());
-      for (const int number : features_of[t]) AddFeature(number, given[number]);
+    for (const Table* table : TablesOf(given)) {
+      AddMember(TableAccess<Table>::Engine(*table), TableAccess<Table>::Dim(*table));
+      locks.push_back(&TableAccess<Table>::Lock(*table).get());
+      for (const size_t number : features_of[table]) AddFeature(name, number, given[number]);
     }
     lock = std::make_unique<JointLock<Device>>(locks);
     slot_features_ = {call, PlaceColumns(call)};
@@ -150,8 +159,6 @@ class GroupLayout {
 
   Stream<Device>* home;
   std::unique_ptr<JointLock<Device>> lock;
-  std::vector<Table*> tables;
-  std::vector<Engine*> engines;
   std::vector<MemberView<Key, DType>> members;
   std::vector<FeatureView<Key, DType>> features;
   std::vector<uint32_t> inner;  ///< The place in `features` of each that was given.
@@ -169,21 +176,23 @@ class GroupLayout {
     return TakesHalfPackets<Device, DType>(cols) ? kPacket / 2 : cols % kPacket == 0 ? kPacket : 1;
   }
 
-  void AddMember(Engine& engine) {
-    const auto cols = static_cast<uint32_t>(engine.options().dim);
-    engines.push_back(&engine);
-    members.push_back({engine.values().data, engine.state().data, cols,
-                       static_cast<uint32_t>(engine.options().state_dim),
-                       static_cast<uint32_t>(members.size()),
-                       static_cast<uint32_t>(features.size()), engine.directory().header(),
-                       engine.directory().changes()});
+  template <typename Stored>
+  void AddMember(const TableEngine<Device, Key, Stored>& engine, int64_t dim) {
+    const auto cols = static_cast<uint32_t>(dim);
+    DType* values = nullptr;
+    if constexpr (std::is_same_v<Stored, DType>) values = engine.values().data;
+    members.push_back(
+        {values, engine.state().data, cols, static_cast<uint32_t>(engine.options().state_dim),
+         static_cast<uint32_t>(members.size()), static_cast<uint32_t>(features.size()),
+         engine.directory().header(), engine.directory().changes()});
     widths.insert(cols);
     widest = Max<int64_t>(widest, cols);
     sum_packet = Max<int64_t>(sum_packet, SumPacketOf(cols));
   }
 
   /// To the last member.
-  void AddFeature(int number, const Feature& given) {
+  template <typename Feature>
+  void AddFeature(const std::string& group, size_t number, const Feature& given) {
     const auto& member = members.back();
     const std::string name = given.name.empty() ? std::to_string(number) : '"' + given.name + '"';
     FeatureView<Key, DType> feature{};
@@ -194,7 +203,7 @@ class GroupLayout {
     feature.packet = member.width % kPacket == 0         ? kPacket
                      : member.width % (kPacket / 2) == 0 ? kPacket / 2
                                                          : 1;
-    feature.label = LastingText("TableGroup: feature " + name);
+    feature.label = LastingText(group + ": feature " + name);
     feature.padding = given.padding.value_or(0);
     feature.has_padding = given.padding.has_value();
     feature.mean = given.pooling == kv::Pooling::kMean;
@@ -252,6 +261,20 @@ class GroupLayout {
   ConstantList<MemberView<Key, DType>> members_, ranked_;
   ConstantList<uint32_t> slot_features_;
   uint64_t salt_ = Mix(Hasher::Draw().salt, reinterpret_cast<uintptr_t>(this));
+};
+
+/// For tables that are trained.
+template <typename Device, typename Key, typename DType>
+struct GroupLayout : FeatureLayout<Device, Key, DType> {
+  using Table = kv::HashTable<Device, Key, DType>;
+
+  explicit GroupLayout(const std::vector<kv::Feature<Device, Key, DType>>& given)
+      : FeatureLayout<Device, Key, DType>("TableGroup", given), tables(TablesOf(given)) {
+    for (const Table* table : tables) engines.push_back(&TableAccess<Table>::Engine(*table));
+  }
+
+  std::vector<Table*> tables;
+  std::vector<TableEngine<Device, Key, DType>*> engines;
 };
 
 }  // namespace detail

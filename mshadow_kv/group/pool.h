@@ -21,19 +21,19 @@ MSHADOW_XINLINE void StoreAnywhere(DType* at, const Packet<DType, n>& packet) {
 
 /// The bags of a piece or less, empty ones too, whatever their widths. An item is one slot of a few
 /// samples: their loads overlap even where each bag has one key, and neighbours write whole lines.
-template <int packet, typename Key, typename DType>
+template <int packet, typename Key, typename DType, typename Lookup>
 struct PoolShortBags {
   static constexpr int kSamples = 4;
   /// A tile's items, a block of ForEach(), have the same few features, and so end together.
   static constexpr int kLogTile = 8, kLogMostSlots = 5;
 
-  LookupView<Key, DType> lookup;
+  Lookup lookup;
   Matrix<DType> out;
   uint32_t slots;
   int log_slots;  ///< Of a tile.
   Divider tiles_across;
 
-  PoolShortBags(const LookupView<Key, DType>& view, const Matrix<DType>& to, int64_t slot_count)
+  PoolShortBags(const Lookup& view, const Matrix<DType>& to, int64_t slot_count)
       : lookup(view),
         out(to),
         slots(static_cast<uint32_t>(slot_count)),
@@ -75,19 +75,19 @@ struct PoolShortBags {
     for (int k = 0; k < kSamples; ++k)
       rounds = Max(rounds, length(k) <= kPieceTerms ? length(k) : 0);
 
-    const Matrix<DType> rows = lookup.RowsOf(feature);
+    const auto rows = lookup.RowsOf(feature);
     const auto column = ColumnOf<n>(rows, x);
+    using Term = decltype(column(0));
     Packet<Accumulator<DType>, n> sums[kSamples] = {};
     MSHADOW_ROLLED
     for (uint32_t round = 0; round < rounds; ++round) {
       int32_t found[kSamples];
-      Packet<DType, n> terms[kSamples];
+      Term terms[kSamples];
       MSHADOW_UNROLL
       for (int k = 0; k < kSamples; ++k)
         found[k] = round < length(k) ? record.rows[offsets[k] + round] : kNoRow;
       MSHADOW_UNROLL
-      for (int k = 0; k < kSamples; ++k)
-        terms[k] = found[k] >= 0 ? column(found[k]) : Packet<DType, n>{};
+      for (int k = 0; k < kSamples; ++k) terms[k] = found[k] >= 0 ? column(found[k]) : Term{};
       MSHADOW_UNROLL
       for (int k = 0; k < kSamples; ++k) {
         const float weight = found[k] >= 0 ? record.Weight(offsets[k] + round) : 0;
@@ -167,9 +167,9 @@ struct StoreBag {
   }
 };
 
-template <typename Device, typename Key, typename DType>
+template <typename Device, typename DType, typename Lookup>
 struct StoreBags {
-  LookupView<Key, DType> lookup;
+  Lookup lookup;
   Matrix<DType> out;
 
   MSHADOW_XINLINE const StoreBags& Ready() const { return *this; }
@@ -179,8 +179,8 @@ struct StoreBags {
                            const Tree& tree) const {
     const uint32_t bag = piece.run.row;
     const auto [f, sample] = lookup.record.bags(bag);
-    const FeatureView<Key, DType>& feature = lookup.group.features[f];
-    const RunSummer<n, Matrix<DType>, StoreBag<DType>> summer{
+    const auto& feature = lookup.group.features[f];
+    const RunSummer<n, decltype(lookup.RowsOf(feature)), StoreBag<DType>> summer{
         lookup.RowsOf(feature),
         {out.Row(sample) + feature.column, feature.mean ? lookup.record.CountOf(bag) : 1},
         ColumnsOfRow<n>(feature.width, Device::kDevCPU),
@@ -209,31 +209,36 @@ struct KeyRowRoute {
 
 /// The scratch of the long bags of `n` keys, if there may be any. Its arrivals must be zeroed.
 template <typename Device, typename Key, typename DType>
-auto TreeForBags(Call<Device>& call, const GroupLayout<Device, Key, DType>& layout, int64_t n,
+auto TreeForBags(Call<Device>& call, const FeatureLayout<Device, Key, DType>& layout, int64_t n,
                  bool needed) {
   return PieceTree<Accumulator<DType>>::InScratch(
       call, call.template Scratch<uint32_t>(needed ? ArrivalsFor(n) : 0), n,
       RoundUp(layout.widest, layout.kPacket));
 }
 
-template <typename Device, typename Key, typename DType>
-void WriteOutput(const Call<Device>& call, const GroupLayout<Device, Key, DType>& layout,
-                 const LookupView<Key, DType>& lookup, const Matrix<DType>& out,
+/// `lookup` is a LookupView, or one that has its own `RowsOf()`.
+template <typename Device, typename Key, typename DType, typename Lookup>
+void WritePooled(const Call<Device>& call, const FeatureLayout<Device, Key, DType>& layout,
+                 const Lookup& lookup, const Matrix<DType>& out,
                  const PieceTree<Accumulator<DType>>& tree) {
   constexpr int kPacket = kPacketSize<Device, DType>;
-  if (!lookup.record.pooled) {
-    for (const uint32_t width : layout.widths) {
-      CopyRows<DType>(call, out.rows, width, PacksRows<Device>(out),
-                      KeyRowRoute<Key, DType>{lookup, out, width});
-    }
-    return;
-  }
-  const PoolShortBags<kPacket, Key, DType> short_bags(lookup, out, layout.slots);
+  const PoolShortBags<kPacket, Key, DType, Lookup> short_bags(lookup, out, layout.slots);
   ForEach(call, short_bags.items(), short_bags);
   if (tree.arrivals == nullptr) return;
   RunSums(call, LongBags<Key, DType>{lookup, lookup.record.size},
-          TableSummer<kPacket, Accumulator<DType>, StoreBags<Device, Key, DType>>{
+          TableSummer<kPacket, Accumulator<DType>, StoreBags<Device, DType, Lookup>>{
               {lookup, out}, layout.BusiestColumns(), tree});
+}
+
+template <typename Device, typename Key, typename DType>
+void WriteOutput(const Call<Device>& call, const FeatureLayout<Device, Key, DType>& layout,
+                 const LookupView<Key, DType>& lookup, const Matrix<DType>& out,
+                 const PieceTree<Accumulator<DType>>& tree) {
+  if (lookup.record.pooled) return WritePooled(call, layout, lookup, out, tree);
+  for (const uint32_t width : layout.widths) {
+    CopyRows<DType>(call, out.rows, width, PacksRows<Device>(out),
+                    KeyRowRoute<Key, DType>{lookup, out, width});
+  }
 }
 
 }  // namespace mshadow::detail

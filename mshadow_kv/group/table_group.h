@@ -137,8 +137,8 @@ class TableGroup {
     detail::RequireApart(call, "out and grad", out, grad);
     const auto from = Shaped(call, "grad", grad, shape);
     if (shape.partitioned) view = Giving(call, lookup, rows);
-    detail::ForEachWeight(call, shape.keys, layout_.widest,
-                          detail::GroupWeightGrads<Key, DType>{view, from, out.dptr_});
+    detail::ForEachRow(call, shape.keys, layout_.widest,
+                       detail::GroupWeightGrads<Key, DType>{view, from, out.dptr_});
     call.Finish();
   }
 

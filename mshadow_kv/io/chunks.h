@@ -92,6 +92,15 @@ struct Segment {
     }
     return chunk;
   }
+
+  /// Follows the reading of all its records.
+  void RequireChecksums(const Segment& expected) const {
+    for (size_t f = 0; f < fields.size(); ++f) {
+      const Field& field = fields[f];
+      if (field.file != nullptr && field.crc != expected.fields[f].crc)
+        field.file->Reject("it is damaged: the checksum of \"", field.name, "\" is wrong");
+    }
+  }
 };
 
 enum class Direction { kRead, kWrite };

@@ -178,11 +178,7 @@ class Source {
       if (Filters()) chunk.Filter([&](int64_t i) { return Takes(chunk.As<Key>(kKeys)[i]); });
       use(chunk);
     }
-    for (size_t f = 0; f < segment.fields.size(); ++f) {
-      const Field& field = segment.fields[f];
-      if (field.file != nullptr && field.crc != expected.fields[f].crc)
-        field.file->Reject("it is damaged: the checksum of \"", field.name, "\" is wrong");
-    }
+    segment.RequireChecksums(expected);
   }
 
   void Inspect(const File& file, const Chunk& chunk) {

@@ -154,6 +154,7 @@ __global__ void __launch_bounds__(threads) TopKKernel(Items items, Round round) 
   constexpr int kPackets = List::kEach / n;
   __shared__ List list;
   const auto [y, part] = round.parts(blockIdx.x);
+  if (!round.results.Wanted(y)) return;
   const int64_t begin = part * round.span, end = Min(round.cols, begin + round.span);
   const int k = static_cast<int>(round.k), crowded = Min(List::kCrowded, 2 * k + threads);
   auto bound = LastItem<Tags>();

@@ -32,6 +32,7 @@ void SelectBest(Call<cpu>& call, const Items& items, bool /*packed*/, const Roun
     auto* list = lists + thread * room;
     for (int64_t job = first; job < last; ++job) {
       const auto [y, part] = round.parts(job);
+      if (!round.results.Wanted(y)) continue;
       auto bound = LastItem<Tags>();
       int64_t size = 0;
       for (int64_t x = part * span; x < Min(round.cols, (part + 1) * span); ++x) {
@@ -51,18 +52,18 @@ void SelectBest(Call<cpu>& call, const Items& items, bool /*packed*/, const Roun
   });
 }
 
-/// Calls `put(y, place, position)` for the `k` least items of each row.
-template <int n, typename Device, typename Items, typename Put>
+/// Gives `results` the `k` least items of each row, and LastItem() for those that it lacks.
+template <int n, typename Device, typename Items, typename Results>
 void SelectInRounds(Call<Device>& call, const Items& items, bool packed, int64_t rows, int64_t cols,
-                    int64_t k, const Put& put) {
+                    int64_t k, const Results& results) {
   using Tags = typename Items::Tags;
   const int64_t span = SelectionSpan(call, rows, cols, k), parts = CeilDiv(cols, span);
   const Candidates<Tags> next{
       parts > 1 ? call.template Scratch<typename Tags::Item>(rows * parts * k) : nullptr,
       parts * k};
   SelectBest<n>(call, items, packed,
-                SelectionRound<Tags, Put>{rows, cols, k, span, Divider(parts), next, put});
-  if (parts > 1) SelectInRounds<1>(call, next, false, rows, next.per_row, k, put);
+                SelectionRound<Tags, Results>{rows, cols, k, span, Divider(parts), next, results});
+  if (parts > 1) SelectInRounds<1>(call, next, false, rows, next.per_row, k, results);
 }
 
 /// Writes a result. It reads the key again, as a rank has lost the sign of a zero.
@@ -136,7 +137,8 @@ void SelectRows(Call<Device>& call, Matrix<Key> values, Matrix<Position> positio
     }
   }
 #endif
-  SelectInRounds<kPacket>(call, items, access.packs_rows, rows, cols, k, put);
+  SelectInRounds<kPacket>(call, items, access.packs_rows, rows, cols, k,
+                          SelectedPositions<TagsOf<Key>, Put>{put});
 }
 
 }  // namespace detail

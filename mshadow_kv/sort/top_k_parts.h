@@ -54,20 +54,32 @@ struct Candidates {
   MSHADOW_XINLINE static Item ItemOf(const Item& item, int64_t /*x*/) { return item; }
 };
 
+/// The *results* of a selection say which rows are `Wanted(y)`, and take the best items of each, in
+/// order, by `Put(y, place, item)`. These want every row, and only its items' positions.
+template <typename Tags, typename PutPosition>
+struct SelectedPositions {
+  PutPosition put;
+
+  MSHADOW_XINLINE static bool Wanted(int64_t /*y*/) { return true; }
+  MSHADOW_XINLINE void Put(int64_t y, int64_t place, const typename Tags::Item& item) const {
+    put(y, place, Tags::TagOf(item));
+  }
+};
+
 /// Rows cut into parts of `span`, and where the `k` best of each go: among the candidates if there
-/// are any, and else, in order, to `put(y, place, position)`.
-template <typename Tags, typename Put>
+/// are any, and else to the results.
+template <typename Tags, typename Results>
 struct SelectionRound {
   int64_t rows, cols, k, span;
   Divider parts;
   Candidates<Tags> candidates;
-  Put put;
+  Results results;
 
   MSHADOW_XINLINE bool last() const { return candidates.items == nullptr; }
 
   MSHADOW_XINLINE void Give(int64_t y, int64_t part, int64_t place,
                             const typename Tags::Item& item) const {
-    if (last()) return put(y, place, Tags::TagOf(item));
+    if (last()) return results.Put(y, place, item);
     candidates.items[y * candidates.per_row + part * k + place] = item;
   }
 };

@@ -84,7 +84,8 @@ struct ResetLog {
     const bool in_use = directory.InUse(row);
     if (taken != nullptr) taken[j] = {log.saved_keys[row], row, flags};
     log.saved_keys[row] = directory.keys[row];
-    log.flags[row] = (in_use ? log.kHadKey : 0) | (j < kept ? flags & ~log.kHadKey : 0);
+    log.flags[row] =
+        (in_use ? log.kHadKey : 0) | (flags & (j < kept ? ~log.kHadKey : log.kUnpublished));
     if ((flags & log.kChanged) != 0)
       log.fingerprints[row] = in_use && table.values.cols > 0 ? table.Fingerprint(row) : 0;
   }

@@ -254,6 +254,9 @@ class TableEngine : public TableStore<Device, Key, DType> {
   /// Set once a caller has been given the rows, and so may write them without the table's knowing.
   std::atomic<bool> rows_exposed = false;
 
+  /// The bits of ChangeLog::kUnpublished that publishers have taken.
+  std::atomic<uint32_t> publishers = 0;
+
   CheckpointChain chain;
   FairLock chain_lock;  ///< Saves and loads take turns. It comes before the table's own lock.
 

@@ -9,17 +9,7 @@
 #include "../embedding/grouping.h"
 #include "../embedding/update.h"
 #include "../exec/lock.h"
-#include "engine.h"
-#include "view.h"
-
-namespace mshadow::detail {
-template <typename Device, typename Key, typename DType, typename Keys>
-class LookupNode;
-template <typename Device, typename Key, typename DType>
-class TableTransfer;
-template <typename Device, typename Key, typename DType>
-class GroupLayout;
-}  // namespace mshadow::detail
+#include "access.h"
 
 namespace mshadow::kv {
 
@@ -343,7 +333,7 @@ class HashTable {
   /// What a kernel needs to find keys by itself.
   TableView<Key, DType> view() const {
     engine_->rows_exposed = true;
-    return UnexposedView();
+    return detail::TableAccess<HashTable>::View(*this);
   }
 
   /// The table's own stream; on the CPU, null for each thread's default one.
@@ -353,10 +343,7 @@ class HashTable {
   const TableOptions& options() const { return engine_->options(); }
 
  private:
-  template <typename, typename, typename, typename>
-  friend class detail::LookupNode;
-  friend class detail::TableTransfer<Device, Key, DType>;
-  friend class detail::GroupLayout<Device, Key, DType>;
+  friend struct detail::TableAccess<HashTable>;
 
   HashTable(const detail::Call<Device>& call, const TableOptions& options, Stream<Device>* stream)
       : lock_(call, stream), engine_(std::make_unique<Engine>(call, options)) {}
@@ -378,10 +365,6 @@ class HashTable {
 
   detail::CountingFinder<Key> Finder(const Keys& keys, bool* found, int32_t* rows) const {
     return {engine_->directory().header(), keys.dptr_, keys.size(0), found, rows};
-  }
-
-  TableView<Key, DType> UnexposedView() const {
-    return {&engine_->directory().header()->occupancy, engine_->values().data, options().dim};
   }
 
   template <typename Id>

@@ -9,11 +9,13 @@ namespace detail {
 
 template <typename Device, typename Key, typename DType, typename Keys>
 class LookupNode : public Node<LookupNode<Device, Key, DType, Keys>, DType, 2, Device::kDevMask> {
+  using Table = TableAccess<kv::HashTable<Device, Key, DType>>;
+
  public:
   LookupNode(const kv::HashTable<Device, Key, DType>& table, const Keys& keys, index_t n)
-      : lock_(&table.lock_.get()),
-        values_(table.engine_->values()),
-        view_(table.UnexposedView()),
+      : lock_(&Table::Lock(table).get()),
+        values_(Table::Engine(table).values()),
+        view_(Table::View(table)),
         keys_(keys) {
     this->shape_ = Shape2(n, view_.dim());
   }

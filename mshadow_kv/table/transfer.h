@@ -30,6 +30,8 @@ struct WaitingPage {
 /// taken and given back under that stream's lock.
 template <typename Device, typename Key, typename DType>
 class TableTransfer {
+  using Table = TableAccess<kv::HashTable<Device, Key, DType>>;
+
  public:
   TableTransfer(const TableTransfer&) = delete;
   TableTransfer& operator=(const TableTransfer&) = delete;
@@ -45,10 +47,10 @@ class TableTransfer {
 
  protected:
   TableTransfer(const char* name, const kv::HashTable<Device, Key, DType>& table)
-      : engine_(*table.engine_),
-        lock_(table.lock_.get()),
+      : engine_(Table::Engine(table)),
+        lock_(Table::Lock(table).get()),
         home_(table.stream()),
-        stream_(table.lock_.NewPrivateStream(name)),
+        stream_(Table::Lock(table).NewPrivateStream(name)),
         call_(name, stream_.get()) {}
 
   // NOLINTNEXTLINE(bugprone-exception-escape): the constructor has done the same.

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../../mshadow_kv"
 
 below=
-for layer in core exec expr extension blas random sort aggregate embedding table group io; do
+for layer in core exec expr extension blas random sort aggregate embedding table group io serving publish; do
   if grep -rE '#include "\.\./' $layer | grep -vE "\"\.\./(${below#|})/"; then
     echo "those go against the order of the layers" && exit 1
   fi

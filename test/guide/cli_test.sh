@@ -51,6 +51,17 @@ best=$("$trainer" "$work/films.csv" --batch 16 --recommend "the user" | sed -n '
   fail "it recommends" $best
 refuses 'by the user "nobody"' "$work/films.csv" --recommend nobody
 
+# A second process serves what the first publishes: from floats the same, and from int8 nearly so.
+serve() { "$(dirname "$0")/../../guide/recommender/serve.sh" "$trainer" "$work/films.csv" --batch 16 "$@"; }
+serve --rows Float32 --recommend "the user" >"$work/out"
+[ "$(grep -c '^  .*  film' "$work/out")" = 20 ] && [ -z "$(grep '^  .*  film' "$work/out" | sort | uniq -u)" ] ||
+  fail "the server and the trainer differ: $(cat "$work/out")"
+serve | awk '/^test RMSE/ { error[n++] = $NF } END { exit n != 2 || (error[0] - error[1])^2 > 0.02^2 }' ||
+  fail "int8 rows change the error"
+"$trainer" "$work/films.csv" --epochs 1 --publish "$work/rows" >/dev/null
+refuses "and the table's 33 int4" "$work/films.csv" --serve "$work/rows" --rows int4
+refuses "there is no such folder" "$work/films.csv" --serve "$work/absent"
+
 # A resumed model is the same in a file with another mean, or whose ids come in another order.
 rows() { for i in {1..20}; do echo "$1,$((i % 3)),5" && echo "$2,$((i % 3)),1"; done; }
 predictions() { "$trainer" "$@" --epochs 9 --rate 0.3 --recommend 7 | grep '  never$'; }

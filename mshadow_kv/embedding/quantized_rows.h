@@ -1,0 +1,239 @@
+/// \file
+/// Rows that are stored small, and the plan through which every loop reads them.
+#pragma once
+
+#include "../expr/arguments.h"
+#include "piece.h"
+
+namespace mshadow {
+namespace kv {
+
+/// How a row is stored. One of integers is its codes, then a half scale and a half bias, with no
+/// padding; an element is `scale * code + bias`.
+enum class RowType : uint32_t {
+  kInt8,      ///< A code from 0 to 255 in each byte.
+  kInt4,      ///< Two codes from 0 to 15 in each byte, the first in its low bits.
+  kFloat16,   ///< Halves.
+  kBfloat16,  ///< bfloat16s.
+  kFloat32,   ///< Floats.
+};
+
+}  // namespace kv
+
+namespace detail {
+
+/// In the order of kv::RowType.
+inline constexpr std::initializer_list<const char*> kRowTypeNames = {"int8", "int4", "float16",
+                                                                     "bfloat16", "float32"};
+
+inline const char* NameOf(kv::RowType type) {
+  return kRowTypeNames.begin()[static_cast<int>(type)];
+}
+
+template <typename T>
+inline constexpr kv::RowType kRowTypeOf =
+    std::is_same_v<T, half::half_t>     ? kv::RowType::kFloat16
+    : std::is_same_v<T, bfloat::bf16_t> ? kv::RowType::kBfloat16
+                                        : kv::RowType::kFloat32;
+
+MSHADOW_XINLINE constexpr bool HasCodes(kv::RowType type) { return type <= kv::RowType::kInt4; }
+
+MSHADOW_XINLINE constexpr int ElementBits(kv::RowType type) {
+  if (HasCodes(type)) return type == kv::RowType::kInt8 ? 8 : 4;
+  return type == kv::RowType::kFloat32 ? 32 : 16;
+}
+
+/// The bytes of `n` elements, without a scale or a bias.
+MSHADOW_XINLINE constexpr int64_t ElementBytes(kv::RowType type, int64_t n) {
+  return (n * ElementBits(type) + 7) >> 3;
+}
+
+/// The access in which the GPU reads a packet of `n`. A scale and a bias leave rows of codes
+/// aligned to a word at best.
+MSHADOW_XINLINE constexpr int AccessBytes(kv::RowType type, int n) {
+  return static_cast<int>(Min<int64_t>(ElementBytes(type, n), HasCodes(type) ? 4 : 16));
+}
+
+}  // namespace detail
+
+namespace kv {
+
+/// The bytes of a row of `dim` elements.
+constexpr int64_t RowBytes(RowType type, int64_t dim) {
+  return detail::ElementBytes(type, dim) + (detail::HasCodes(type) ? 2 * sizeof(half::half_t) : 0);
+}
+
+/// Rows of `dim` elements, stored as `type` says. It is a view, like a Tensor.
+template <typename Device>
+struct QuantizedRows {
+  /// RowBytes() for each row. Rows of a floating-point type must be aligned as that is.
+  Tensor<Device, 2, uint8_t> bytes;
+  RowType type;  ///< What the bytes mean.
+  index_t dim;   ///< The elements of a row.
+};
+
+}  // namespace kv
+
+namespace detail {
+
+/// `n` elements as they were loaded. They are decoded apart from that, so that several loads can be
+/// in flight. All zeros decodes as zeros.
+template <int n, int words>
+struct EncodedPacket {
+  Packet<uint32_t, words> bits;
+  uint32_t scale_and_bias;
+  kv::RowType type;
+
+  MSHADOW_XINLINE Packet<float, n> Decode() const {
+    if (type == kv::RowType::kInt8) return FromCodes<8>();
+    if (type == kv::RowType::kInt4) return FromCodes<4>();
+    if constexpr (words >= n) {
+      if (type == kv::RowType::kFloat32) return FromReals<float>();
+    }
+    return type == kv::RowType::kFloat16 ? FromReals<half::half_t>() : FromReals<bfloat::bf16_t>();
+  }
+
+  template <int width>
+  MSHADOW_XINLINE Packet<float, n> FromCodes() const {
+    const auto halves = BitCast<Packet<half::half_t, 2>>(scale_and_bias);
+    const float scale = halves[0], bias = halves[1];
+    const auto bytes = BitCast<Packet<uint8_t, 4 * words>>(bits);
+    Packet<float, n> elements;
+    MSHADOW_UNROLL
+    for (int i = 0; i < n; ++i) {
+      const int code = width == 8 ? bytes[i] : static_cast<int>(bits[i / 8] >> i % 8 * 4 & 15);
+      // The product is exact, so a fused multiply-add gives the same bits.
+      elements[i] = scale * static_cast<float>(code) + bias;
+    }
+    return elements;
+  }
+
+  template <typename T>
+  MSHADOW_XINLINE Packet<float, n> FromReals() const {
+    const auto reals = BitCast<Packet<T, sizeof(bits) / sizeof(T)>>(bits);
+    Packet<float, n> elements;
+    MSHADOW_UNROLL
+    for (int i = 0; i < n; ++i) elements[i] = reals[i];
+    return elements;
+  }
+};
+
+template <typename DType, int n, int words>
+MSHADOW_XINLINE Packet<DType, n> CastPacket(const EncodedPacket<n, words>& packet) {
+  return CastPacket<DType>(packet.Decode());
+}
+
+/// Quantized rows as a plan of `DType`. Their type is chosen at run time, so that one kernel serves
+/// them all.
+template <typename DType>
+struct QuantizedMatrix {
+  static_assert(kIsReal<DType>, "quantized rows read as real numbers");
+
+  template <int n>
+  using Encoded = EncodedPacket<n, kIsNarrowFloat<DType> ? (n + 1) / 2 : n>;
+
+  uint8_t* data;
+  int64_t rows, cols, pitch;
+  kv::RowType type;
+
+  MSHADOW_XINLINE uint8_t* Row(int64_t y) const { return data + y * pitch; }
+  MSHADOW_XINLINE DType Eval(int64_t y, int64_t x) const { return Load<1>(y, x)[0]; }
+
+  template <int n>
+  MSHADOW_XINLINE Packet<DType, n> Load(int64_t y, int64_t x) const {
+    return CastPacket<DType>(Fetch<n>(y, x));
+  }
+
+  template <int n>
+  MSHADOW_XINLINE Encoded<n> Fetch(int64_t y, int64_t x) const {
+    using kv::RowType;
+    const uint8_t* row = Row(y);
+    Encoded<n> packet{{}, 0, type};
+    if (type == RowType::kInt8) {
+      ReadElements<RowType::kInt8, n>(&packet.bits, row, x);
+      Read<AccessBytes(RowType::kInt8, n), 4>(&packet.scale_and_bias, row + cols);
+    } else if (type == RowType::kInt4) {
+      ReadElements<RowType::kInt4, n>(&packet.bits, row, x);
+      Read<AccessBytes(RowType::kInt4, n), 4>(&packet.scale_and_bias, row + ((cols + 1) >> 1));
+      if (n == 1) packet.bits[0] >>= (x & 1) * 4;
+    } else if (type != RowType::kFloat32) {
+      ReadElements<RowType::kFloat16, n>(&packet.bits, row, x);
+    } else if constexpr (kIsNarrowFloat<DType>) {
+      // Narrowed at once, or every type would need the registers of floats.
+      Packet<float, n> wide;
+      ReadElements<RowType::kFloat32, n>(&wide, row, x);
+      const auto narrow = CastPacket<DType>(wide);
+      memcpy(&packet.bits, &narrow, sizeof(narrow));
+      packet.type = kRowTypeOf<DType>;
+    } else {
+      ReadElements<RowType::kFloat32, n>(&packet.bits, row, x);
+    }
+    return packet;
+  }
+
+  /// Whether packets of `n` can be loaded from the start of every row.
+  template <typename Device>
+  bool Packs(int n) const {
+    const auto starts = reinterpret_cast<uintptr_t>(data) | static_cast<uintptr_t>(pitch);
+    return Device::kDevCPU || (cols % n == 0 && starts % AccessBytes(type, n) == 0);
+  }
+
+  Footprint footprint() const { return {data, rows, kv::RowBytes(type, cols), pitch, 1}; }
+
+  template <typename Device>
+  Access Bind(Binder<Device>& binder) const {
+    Access access = binder.Visit(footprint()).Moved();
+    access.packs_rows = Packs<Device>(binder.packet_size());
+    return access;
+  }
+
+ private:
+  template <kv::RowType stored, int n>
+  MSHADOW_XINLINE static void ReadElements(void* to, const uint8_t* row, int64_t x) {
+    Read<AccessBytes(stored, n), ElementBytes(stored, n)>(to, row + (x * ElementBits(stored) >> 3));
+  }
+
+  template <int access, int bytes>
+  MSHADOW_XINLINE static void Read(void* to, const uint8_t* from) {
+#ifdef __CUDA_ARCH__
+    const auto* first = AtGlobalAddress<const Word<access>>(reinterpret_cast<uintptr_t>(from));
+    Packet<Word<access>, bytes / access> units;
+    MSHADOW_UNROLL
+    for (int i = 0; i < bytes / access; ++i) units[i] = first[i];
+    memcpy(to, &units, bytes);
+#else
+    memcpy(to, from, bytes);
+#endif
+  }
+};
+
+/// Sums take their terms encoded, and widen them once all are loaded.
+template <int n, typename DType>
+MSHADOW_XINLINE auto ColumnOf(const QuantizedMatrix<DType>& src, int64_t x) {
+  return [&src, x](uint32_t row) { return src.template Fetch<n>(row, x); };
+}
+
+template <typename Device>
+void RequireRowType(const Call<Device>& call, kv::RowType type) {
+  RequireWithin(call, "the row type", static_cast<int64_t>(type), 0, kRowTypeNames.size() - 1);
+}
+
+/// Checks `rows`, which are to be read as `DType` or written.
+template <typename DType, typename Device>
+QuantizedMatrix<DType> CheckedRows(const Call<Device>& call,
+                                   const kv::QuantizedRows<Device>& rows) {
+  RequireRowType(call, rows.type);
+  RequireWithin(call, "dim", rows.dim, 1, kHighest<int32_t>);
+  const int64_t needed = kv::RowBytes(rows.type, rows.dim);
+  call.Require(rows.bytes.size(1) == needed, "a row of ", rows.dim, " ", NameOf(rows.type),
+               " elements has ", needed, " bytes, not ", rows.bytes.size(1));
+  RequireTensors(call, rows.bytes);
+  const auto bytes = PlanOf(rows.bytes);
+  const QuantizedMatrix<DType> matrix{bytes.data, bytes.rows, rows.dim, bytes.stride, rows.type};
+  call.Require(matrix.template Packs<gpu>(1), "the rows are not aligned as ", NameOf(rows.type),
+               " is");
+  return matrix;
+}
+
+}  // namespace detail
+}  // namespace mshadow

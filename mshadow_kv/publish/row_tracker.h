@@ -1,0 +1,147 @@
+/// \file
+/// Which rows of a table have changed since a publisher last looked, and which keys have gone.
+#pragma once
+
+#include "../table/hash_table.h"
+
+namespace mshadow::detail {
+
+/// What a row held when it was last published.
+template <typename Key>
+struct PublishedRow {
+  uint64_t fingerprint;  ///< 0 if it held nothing.
+  Key key;
+};
+
+/// For ListPlaces: the rows that the table's log has marked for one publisher.
+template <typename Key>
+struct MarkedLister {
+  ChangeLog<Key> log;
+  int64_t capacity;
+  uint32_t bit;
+  int32_t* rows = nullptr;
+
+  MSHADOW_XINLINE int64_t places() const { return capacity; }
+  MSHADOW_XINLINE bool Wanted(int64_t row) const { return (log.flags[row] & bit) != 0; }
+  MSHADOW_XINLINE void Put(int64_t row, int64_t j) const { rows[j] = static_cast<int32_t>(row); }
+};
+
+/// For ListPlaces: all the rows that have been published.
+template <typename Key>
+struct PublishedLister {
+  const PublishedRow<Key>* published;
+  int64_t capacity;
+  int32_t* rows = nullptr;
+
+  MSHADOW_XINLINE int64_t places() const { return capacity; }
+  MSHADOW_XINLINE bool Wanted(int64_t row) const { return published[row].fingerprint != 0; }
+  MSHADOW_XINLINE void Put(int64_t row, int64_t j) const { rows[j] = static_cast<int32_t>(row); }
+};
+
+/// The rows that are to be written and the keys that are to be erased, in no order.
+template <typename Key>
+struct RowChanges {
+  struct Counts {
+    uint32_t rows, erased;
+  };
+
+  int32_t* rows = nullptr;
+  Key* erased = nullptr;
+  Counts counts{};
+};
+
+/// Compares row `i` of the candidates with what was published, and takes that to be published now.
+template <typename Key, typename DType>
+struct CompareRows {
+  Directory<Key> directory;
+  Matrix<DType> values;
+  kv::Shard shard;
+  PublishedRow<Key>* published;
+  const int32_t* candidates;  ///< Null for all rows.
+  uint32_t bit;
+  RowChanges<Key> changes;
+  typename RowChanges<Key>::Counts* counts;
+
+  MSHADOW_XINLINE void operator()(int64_t i) const {
+    const auto row = candidates != nullptr ? candidates[i] : static_cast<int32_t>(i);
+    if (bit != 0) directory.changes.flags[row] &= ~bit;
+    const PublishedRow<Key> old = published[row];
+    PublishedRow<Key> now{};
+    if (directory.InUse(row) && shard.Owns(directory.keys[row]))
+      now = {RowContents<DType>::Digest(values, row) | 1, directory.keys[row]};
+    if (now.fingerprint == old.fingerprint && now.key == old.key) return;
+    published[row] = now;
+    if (now.fingerprint != 0) changes.rows[AtomicAdd(&counts->rows, 1)] = row;
+    // A key that has only moved is written again from its new row.
+    if (old.fingerprint != 0 && directory.header->occupancy.index.Find(old.key) == kNoRow)
+      changes.erased[AtomicAdd(&counts->erased, 1)] = old.key;
+  }
+};
+
+/// It keeps a fingerprint of each row, 16 bytes with its key, and so needs nothing of the table's
+/// calls. Where the table has a ChangeLog, a bit of that spares it from reading the rows that no
+/// call has touched. Its callers hold the table's lock as a write, and their scratch has the lists.
+template <typename Device, typename Key, typename DType>
+class RowTracker {
+  using Engine = TableEngine<Device, Key, DType>;
+
+ public:
+  /// It follows only the keys of `shard`.
+  RowTracker(const Call<Device>& call, Engine& engine, const kv::Shard& shard)
+      : engine_(engine), shard_(shard), published_(call, 1, engine.limit(), kMaxRows) {
+    const uint32_t all = engine.options().incremental ? ChangeLog<Key>::kUnpublished : 0;
+    for (uint32_t free = all; free != 0 && bit_ == 0; free &= free - 1)
+      bit_ = free & -free & ~engine.publishers.fetch_or(free & -free);
+  }
+  RowTracker(const RowTracker&) = delete;
+  RowTracker& operator=(const RowTracker&) = delete;
+  ~RowTracker() { engine_.publishers &= ~bit_; }
+
+  /// Since the last call, or else since the table was empty. It waits.
+  RowChanges<Key> TakeChanges(Call<Device>& call) {
+    int64_t n = engine_.capacity();
+    published_.Back(call, n);
+    const Directory<Key> directory = engine_.directory().view();
+    const int32_t* candidates = nullptr;
+    if (std::exchange(has_looked_, true) && bit_ != 0 && !engine_.rows_exposed)
+      std::tie(candidates, n) = List(call, MarkedLister<Key>{directory.changes, n, bit_});
+    RowChanges<Key> changes{call.template Scratch<int32_t>(n), call.template Scratch<Key>(n)};
+    auto* counts = call.template Scratch<decltype(changes.counts)>(1);
+    call.Zero(counts, sizeof(*counts));
+    ForEach(call, n,
+            CompareRows<Key, DType>{directory, engine_.values(), shard_, published_.data(),
+                                    candidates, bit_, changes, counts},
+            kItemCost + engine_.options().dim);
+    changes.counts = Await(call, counts);
+    return changes;
+  }
+
+  /// All rows, as of TakeChanges(). It waits.
+  RowChanges<Key> All(Call<Device>& call) const {
+    const auto [rows, n] = List(call, PublishedLister<Key>{published_.data(), engine_.capacity()});
+    return {rows, nullptr, {static_cast<uint32_t>(n), 0}};
+  }
+
+ private:
+  /// It counts first, so that the list takes only the memory that it needs.
+  template <typename Lister>
+  static std::pair<int32_t*, int64_t> List(Call<Device>& call, Lister lister) {
+    auto* count = call.template Scratch<int64_t>(1);
+    const auto list = [&](int64_t room) {
+      RunTeam(call, lister.capacity, ListPlaces<Lister>{lister, 0, lister.capacity, room, count});
+    };
+    list(0);
+    const int64_t n = Await(call, count);
+    lister.rows = call.template Scratch<int32_t>(n);
+    if (n > 0) list(n);
+    return {lister.rows, n};
+  }
+
+  Engine& engine_;
+  kv::Shard shard_;
+  GrowingRows<Device, PublishedRow<Key>> published_;
+  uint32_t bit_ = 0;
+  bool has_looked_ = false;
+};
+
+}  // namespace mshadow::detail
