@@ -33,6 +33,7 @@ constexpr std::string_view DtypeName() {
   if (std::is_same_v<T, bool>) return "torch.bool";
   if (std::is_same_v<T, bf16_t>) return "torch.bfloat16";
   if (std::is_same_v<T, int8_t>) return "torch.int8";
+  if (std::is_same_v<T, uint8_t>) return "torch.uint8";
   if (std::is_same_v<T, int16_t>) return "torch.int16";
   if (std::is_integral_v<T>) return sizeof(T) == 4 ? "torch.int32" : "torch.int64";
   return sizeof(T) == 2 ? "torch.float16" : sizeof(T) == 4 ? "torch.float32" : "torch.float64";

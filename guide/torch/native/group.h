@@ -1,7 +1,7 @@
 // A kv::TableGroup whose device and element type are chosen at run time, and its lookups.
 #pragma once
 
-#include "mshadow_kv/table_group.h"
+#include "batch.h"
 #include "table.h"
 
 namespace binding {
@@ -55,9 +55,5 @@ class Group {
   std::shared_ptr<void> group_;
   kv::LookupShape shape_;
 };
-
-template <typename Group>
-using RowElementOf = std::remove_pointer_t<
-    decltype(std::declval<typename std::remove_reference_t<Group>::Values>().dptr_)>;
 
 }  // namespace binding

@@ -9,6 +9,8 @@ py::class_<Table> BindTable(py::module_& module);
 py::class_<Group> BindGroup(py::module_& module);
 void BindUpdates(py::class_<Group>& group);
 void BindFiles(py::module_& module, py::class_<Table>& table);
+void BindServing(py::module_& module, py::class_<Table>& table);
+void BindPublishing(py::module_& module);
 
 }  // namespace binding
 
@@ -23,4 +25,6 @@ PYBIND11_MODULE(_native, module) {
   BindFiles(module, table);
   auto group = BindGroup(module);
   BindUpdates(group);
+  BindServing(module, table);
+  BindPublishing(module);
 }

@@ -48,19 +48,6 @@ void Find(const Table& self, const py::handle& keys_object, const py::handle& ou
   });
 }
 
-void Contains(const Table& self, const py::handle& keys_object, const py::handle& found_object) {
-  const auto keys = Argument::In(keys_object, "keys"), found = Argument::Out(found_object, "found");
-  self.Use([&](auto* stream, auto& table) {
-    const auto batch = Vector<int64_t>(stream, keys);
-    table.Contains(batch, Vector<bool>(stream, found));
-  });
-}
-
-void Erase(const Table& self, const py::handle& keys_object) {
-  const auto keys = Argument::In(keys_object, "keys");
-  self.Use([&](auto* stream, auto& table) { table.Erase(Vector<int64_t>(stream, keys)); });
-}
-
 void ExportKeys(const Table& self, const py::handle& keys_object, const py::handle& count_object) {
   const auto keys = Argument::Out(keys_object, "keys"),
              count = Argument::Out(count_object, "count");
@@ -118,8 +105,8 @@ py::class_<Table> BindTable(py::module_& module) {
       .def("accumulate", RunStep<Step::kAccumulate>)
       .def("find_or_insert", RunStep<Step::kFindOrInsert>)
       .def("find", Find)
-      .def("contains", Contains)
-      .def("erase", Erase)
+      .def("contains", Contains<Table>)
+      .def("erase", Erase<Table>)
       .def("export_keys", ExportKeys)
       .def("expire",
            [](const Table& self, int64_t n) { self.Await([&](auto& table) { table.Expire(n); }); })
@@ -128,11 +115,7 @@ py::class_<Table> BindTable(py::module_& module) {
       .def("clear", [](const Table& self) { self.Await([](auto& table) { table.Clear(); }); })
       .def("rebalance",
            [](const Table& self) { self.Await([](auto& table) { table.Rebalance(); }); })
-      .def("stats", [](const Table& self) {
-        const kv::TableStats s = Stats(self);
-        return py::make_tuple(s.size, s.capacity, s.step, s.lookups, s.hits, s.evicted, s.refused,
-                              s.device_bytes, s.host_bytes);
-      });
+      .def("stats", [](const Table& self) { return AsTuple(Stats(self)); });
 }
 
 }  // namespace binding

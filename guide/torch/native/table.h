@@ -11,6 +11,12 @@ namespace binding {
 template <typename Table>
 using ElementOf = std::remove_pointer_t<decltype(std::declval<Table>().values().dptr_)>;
 
+// A `TableStats`.
+inline py::tuple AsTuple(const kv::TableStats& s) {
+  return py::make_tuple(s.size, s.capacity, s.step, s.lookups, s.hits, s.evicted, s.refused,
+                        s.device_bytes, s.host_bytes);
+}
+
 class Table {
  public:
   // On the device of `like`, and of its type.
@@ -59,5 +65,21 @@ class Table {
   Argument like_;
   std::shared_ptr<void> table_;
 };
+
+// These two serve a ServingTable as well.
+template <typename AnyTable>
+void Contains(const AnyTable& self, const py::handle& keys_object, const py::handle& found_object) {
+  const auto keys = Argument::In(keys_object, "keys"), found = Argument::Out(found_object, "found");
+  self.Use([&](auto* stream, auto& table) {
+    const auto batch = Vector<int64_t>(stream, keys);
+    table.Contains(batch, Vector<bool>(stream, found));
+  });
+}
+
+template <typename AnyTable>
+void Erase(const AnyTable& self, const py::handle& keys_object) {
+  const auto keys = Argument::In(keys_object, "keys");
+  self.Use([&](auto* stream, auto& table) { table.Erase(Vector<int64_t>(stream, keys)); });
+}
 
 }  // namespace binding

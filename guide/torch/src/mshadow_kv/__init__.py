@@ -19,6 +19,8 @@ from .ops import (
     vectorized_sort,
 )
 from .options import Initializer, TableOptions
+from .serving import Publication, Publisher, for_serving, refresh
+from .serving_table import ServingTable
 from .sharded import (
     ShardedDynamicEmbedding,
     ShardedDynamicEmbeddingBag,
@@ -39,6 +41,9 @@ __all__ = [
     "JaggedBatch",
     "JaggedRows",
     "PooledRows",
+    "Publication",
+    "Publisher",
+    "ServingTable",
     "ShardedDynamicEmbedding",
     "ShardedDynamicEmbeddingBag",
     "ShardedDynamicEmbeddingBagCollection",
@@ -50,11 +55,13 @@ __all__ = [
     "argsort",
     "clip_grad_norm_",
     "clip_grad_value_",
+    "for_serving",
     "gather_state_dict",
     "has_cuda",
     "hash_ids",
     "optim",
     "reduce_by_key",
+    "refresh",
     "segmented_sort",
     "sort_by_key",
     "synchronize",

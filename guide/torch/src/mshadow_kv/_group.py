@@ -99,7 +99,7 @@ class Group:
         while (native := self._native) is None:
             tables = [storage.native for storage in self.storages]
             self._native = _native.Group(
-                [(f.name, tables[f.table], f.mean, _signed(f.padding)) for f in self.features]
+                [(f.name, tables[f.table], f.mean, signed(f.padding)) for f in self.features]
             )
             if tables != [storage.native for storage in self.storages]:  # By another thread.
                 self._native = None
@@ -190,6 +190,6 @@ class Group:
         self._native, self._captured = None, False
 
 
-def _signed(key: int | None) -> int | None:
+def signed(key: int | None) -> int | None:
     """The int64 that has the bits of a uint64."""
     return key - (1 << 64) if key is not None and 1 << 63 <= key < 1 << 64 else key

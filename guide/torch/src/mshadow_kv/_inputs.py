@@ -26,6 +26,14 @@ class Bags(NamedTuple):
         return self.ids.new_full((self.samples,), length, dtype=torch.int64)
 
 
+def as_int64(ids: Tensor, name: str) -> Tensor:
+    if ids.dtype in (torch.int64, torch.uint64):
+        return ids if ids.dtype == torch.int64 else ids.view(torch.int64)
+    if ids.dtype in (torch.int32, torch.uint32):
+        return ids.long()
+    raise TypeError(f"{name} must be torch.int64, uint64, int32 or uint32, not {ids.dtype}")
+
+
 def jagged(nested: Tensor) -> Any:
     """A nested tensor whose `values()` have no gaps."""
     if nested.layout != torch.jagged:

@@ -135,8 +135,8 @@ def _receive(
 def _fake_read(keys: Tensor, *rest: Any) -> Tensor:
     if torch.compiler.is_exporting():  # Asked here, as to Dynamo it is always true.
         raise RuntimeError(
-            "torch.export cannot hold a dynamic embedding's rows: export the rest of the model, "
-            "and save() the table beside it"
+            "torch.export cannot hold a dynamic embedding's rows: export the copy that "
+            "kv.for_serving() gives"
         )
     return keys.new_empty(rest[-1], dtype=torch.int32)
 

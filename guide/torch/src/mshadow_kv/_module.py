@@ -12,6 +12,7 @@ from torch.fx import Proxy
 
 from . import _snapshots, _state_dict
 from ._group import Batch, Feature, Group
+from ._inputs import as_int64
 from ._lookup import look_up
 from ._pieces import is_called_from
 from ._reader import Reader
@@ -77,7 +78,7 @@ class DynamicModule(nn.Module):
 
     def _keys(self, ids: Tensor, name: str) -> Tensor:
         if ids.dtype != torch.int64:
-            ids = _as_int64(ids, name)
+            ids = as_int64(ids, name)
         if ids.device != self._front.like.device:
             raise ValueError(f"{name} must be on {self._front.like.device}, not {ids.device}")
         return ids
@@ -110,7 +111,7 @@ class DynamicModule(nn.Module):
 
     def _fill(self, table: HashTable, keys: Tensor, rows: Tensor) -> None:
         """Gives one of its tables those of the rows that are this worker's."""
-        keys = _as_int64(keys, "keys")
+        keys = as_int64(keys, "keys")
         if keys.dim() != 1 or rows.shape != (len(keys), table.dim):
             shapes = f"{list(keys.shape)} and {list(rows.shape)}"
             raise ValueError(f"keys and rows must be [n] and [n, {table.dim}], not {shapes}")
@@ -228,11 +229,3 @@ class DynamicModule(nn.Module):
         twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
         twin._reader.mark_as_copy_of(self._trainable)
         return twin
-
-
-def _as_int64(ids: Tensor, name: str) -> Tensor:
-    if ids.dtype in (torch.int64, torch.uint64):
-        return ids.view(torch.int64)
-    if ids.dtype in (torch.int32, torch.uint32):
-        return ids.long()
-    raise TypeError(f"{name} must be torch.int64, uint64, int32 or uint32, not {ids.dtype}")

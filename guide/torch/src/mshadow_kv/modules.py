@@ -19,6 +19,7 @@ from ._trainable import Trainable
 from .table import HashTable
 
 _Module = TypeVar("_Module", bound="_OneTable")
+_MAX_MODE = 2  # As ATen numbers it.
 
 
 class _OneTable(DynamicModule):
@@ -219,11 +220,13 @@ class DynamicEmbeddingBag(_OneTable):
         left_out = places >= offsets[-1]
         if self.padding_idx is not None:
             left_out |= keys == self.padding_idx
-        return F.embedding_bag(
-            places.masked_fill(left_out, count),
-            F.pad(self._rows(keys), (0, 0, 0, 1)),
-            offsets.long(),
-            mode="max",
+        # F.embedding_bag would fix the number of ids in an exported program.
+        maxima: Tensor = torch.ops.aten._embedding_bag(
+            F.pad(self._rows(keys), (0, 0, 1, 0)),
+            (places + 1).masked_fill(left_out, 0),
+            offsets.long().contiguous(),
+            mode=_MAX_MODE,
             include_last_offset=True,
-            padding_idx=count,
-        )
+            padding_idx=0,
+        )[0]
+        return maxima

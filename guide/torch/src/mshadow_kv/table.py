@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ._nearest import Excluded, nearest
 from ._snapshots import WHOLE, Shard
 from ._storage import Path, Storage
 from .ops import argsort
@@ -112,6 +113,20 @@ class HashTable:
         found = flat.new_empty(len(flat), dtype=torch.bool)
         self._storage.native.contains(flat, found)
         return found.view(keys.shape)
+
+    def nearest(
+        self, queries: Tensor, k: int, *, metric: str = "inner_product", exclude: Excluded = None
+    ) -> tuple[Tensor, Tensor]:
+        """The `k` keys, up to 1,024, whose rows are nearest to each query, from the nearest on, and
+        their float32 scores. It is exact, and ties go to the lower key. Where there are fewer, the
+        rest have the key -1 and an infinite score.
+
+        `metric` is "inner_product", "cosine" or "distance", which is Euclidean. `exclude` has keys
+        to leave out: a list for each query, as a 2-D or jagged tensor or a list of tensors, or one
+        1-D tensor for all.
+        """
+        native = self._storage.native
+        return nearest(lambda search: search.run(native), self.dim, queries, k, metric, exclude)
 
     def keys(self) -> Tensor:
         """All keys as int64, ascending, on the table's device."""
