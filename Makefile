@@ -123,9 +123,10 @@ bench: announce ## Time ours beside the peers: make bench [ARGS=--benchmark_filt
 	@python3 test/bench/report.py $(BUILD)/bench.json
 	@$(if $(NVCC),$(if $(ARGS),,python3 test/bench/compile_time.py $(NVCC)))
 
-bench-torch: torch ## Time training steps from Python, on a GPU
+bench-torch: torch ## Time training steps and serving from Python, on a GPU
 	PYTHONPATH=$(BUILD)/site $(PYTHON) test/bench/torch_step.py $(BUILD)/bench_torch.json
 	PYTHONPATH=$(BUILD)/site:$$PYTHONPATH $(PYTHON) test/bench/many_tables.py $(BUILD)/bench_tables.json
+	PYTHONPATH=$(BUILD)/site:$$PYTHONPATH $(PYTHON) test/bench/serving.py $(BUILD)/bench_serving.json
 
 bench-page: ## Rewrite the figures and charts of doc/benchmarks.md from the last `make bench`
 	$(PYTHON) test/bench/publish.py $(BUILD)/bench.json

@@ -3,6 +3,7 @@
 
 #include "guide/tutorial.h"
 #include "mshadow_kv/checkpoint.h"
+#include "mshadow_kv/publish.h"
 #include "mshadow_kv/random.h"
 #include "mshadow_kv/reduction_map.h"
 #include "mshadow_kv/sort.h"
@@ -145,6 +146,37 @@ void Tabulate(const std::string& folder) {
   Print("held", held);  // 1 1
 }
 
+template <typename xpu>
+void Serve(const std::string& folder) {
+  const auto keys = Upload<xpu, int64_t>({70, 80, 90});
+  Matrix<xpu> rows(Shape2(3, 2)), query(Shape2(1, 2), 1), scores(Shape2(1, 2));
+  rows = reshape(range<float>(0, 6), rows.shape_) * 15;
+  kv::TableOptions options;
+  options.dim = 2;
+  kv::HashTable<xpu, int64_t> trained(options);
+  trained.Insert(keys, rows);
+
+  kv::ServingTable<xpu, int64_t> served(/*dim=*/2, kv::RowType::kInt4);
+  served.Insert(trained);
+  rows = kv::lookup(served, keys) / 15;
+  Print("decoded", rows);  // 0 1 2 3 4 5
+
+  const TensorContainer<xpu, 2, int64_t> best(Shape2(1, 2));  // two keys for one query
+  kv::Nearest(best, scores, served, query);
+  Print("best", best);      // 90 80
+  Print("scores", scores);  // 135 75
+
+  kv::Publisher publisher(folder + "/rows", {kv::RowType::kInt4});
+  publisher.Add("items", trained);
+  publisher.Publish();  // all rows
+  trained.Erase(keys.Slice(2, 3));
+  publisher.Publish();  // one key that went
+
+  kv::Refresh({{"items", &served}}, folder + "/rows");  // in any process
+  kv::Nearest(best, scores, served, query);
+  Print("best now", best);  // 80 70
+}
+
 struct BitOr {
   MSHADOW_XINLINE static void SetInitValue(uint32_t& total) { total = 0; }  // the identity
   MSHADOW_XINLINE static void Reduce(uint32_t& total, uint32_t value) { total |= value; }
@@ -169,6 +201,7 @@ int main() {
     Sort<xpu>();
     Embed<xpu>();
     Tabulate<xpu>(folder);
+    Serve<xpu>(folder);
     Reduce<xpu>();
     std::filesystem::remove_all(folder);
   });

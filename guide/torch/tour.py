@@ -66,3 +66,30 @@ out.values().sum().backward()  # This updates the rows.
 
 known_ids, trained = torch.tensor([7, 8], device=device), torch.ones(2, 128, device=device)
 bags.tables["item"].insert(known_ids, trained, admit=True)
+
+
+class Shop(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.users, self.items = kv.DynamicEmbedding(16), kv.DynamicEmbedding(16)
+
+    def forward(self, users: torch.Tensor, items: torch.Tensor) -> torch.Tensor:
+        scores: torch.Tensor = (self.users(users) * self.items(items)).sum(-1)
+        return scores
+
+
+shop, users = Shop().to(device), torch.arange(1000, device=device)
+shop(users, users)
+with tempfile.TemporaryDirectory() as folder:
+    publisher = kv.Publisher(shop, folder, rows="int8")
+    publisher.publish()  # between steps: all rows at first, then what changed or went
+
+    served = kv.for_serving(shop, rows="int8")  # in any process
+    kv.refresh(served, folder)  # now and then, while other threads query
+    keys, scores = served.items.table.nearest(served.users(users[:2]), k=100)
+
+    program = torch.export.export(served, (users[:2], users[2:4]))
+    torch.export.save(program, f"{folder}/shop.pt2")
+    loaded = torch.export.load(f"{folder}/shop.pt2").module()  # after `import mshadow_kv`
+    kv.refresh(loaded, folder)
+print(list(keys.shape), list(loaded(users[:2], users[2:4]).shape))  # [2, 100] [2]

@@ -98,13 +98,14 @@ struct EncodedPacket {
     const auto halves = BitCast<Packet<half::half_t, 2>>(scale_and_bias);
     const float scale = halves[0], bias = halves[1];
     const auto bytes = BitCast<Packet<uint8_t, 4 * words>>(bits);
-    Packet<float, n> elements;
+    Packet<uint16_t, (n + 1) / 2> pairs;  // Nibbles, spread to a byte each.
     MSHADOW_UNROLL
-    for (int i = 0; i < n; ++i) {
-      const int code = width == 8 ? bytes[i] : static_cast<int>(bits[i / 8] >> i % 8 * 4 & 15);
-      // The product is exact, so a fused multiply-add gives the same bits.
-      elements[i] = scale * static_cast<float>(code) + bias;
-    }
+    for (int i = 0; i < (n + 1) / 2; ++i) pairs[i] = (bytes[i] | bytes[i] << 4) & 0x0f0f;
+    const auto nibbles = BitCast<Packet<uint8_t, sizeof(pairs)>>(pairs);
+    Packet<float, n> elements;
+    // The product is exact, so a fused multiply-add gives the same bits.
+    MSHADOW_UNROLL
+    for (int i = 0; i < n; ++i) elements[i] = scale * (width == 8 ? bytes[i] : nibbles[i]) + bias;
     return elements;
   }
 
@@ -171,6 +172,30 @@ struct QuantizedMatrix {
     return packet;
   }
 
+  /// Calls `body(packet, x)` for all of row `y`, in order, with zeros past its end. Unless it
+  /// `packs`, the elements are loaded singly.
+  MSHADOW_ANY_CALLEE
+  template <int n, typename Body>
+  MSHADOW_XINLINE void ForEachPacket(int64_t y, bool packs, const Body& body) const {
+    using kv::RowType;
+    const int64_t packed = packs ? cols - cols % n : 0;
+    // A loop for each type has no branch, and so can use the CPU's SIMD.
+    type == RowType::kInt8      ? ForEachAs<RowType::kInt8, n>(y, packed, body)
+    : type == RowType::kInt4    ? ForEachAs<RowType::kInt4, n>(y, packed, body)
+    : type == RowType::kFloat16 ? ForEachAs<RowType::kFloat16, n>(y, packed, body)
+    : type == RowType::kFloat32 ? ForEachAs<RowType::kFloat32, n>(y, packed, body)
+                                : ForEachAs<RowType::kBfloat16, n>(y, packed, body);
+    MSHADOW_ROLLED
+    for (int64_t x = packed; x < cols; x += n) {
+      Packet<DType, n> rest{};
+      MSHADOW_UNROLL
+      for (int i = 0; i < n; ++i) {
+        if (x + i < cols) rest[i] = Eval(y, x + i);
+      }
+      body(rest, x);
+    }
+  }
+
   /// Whether packets of `n` can be loaded from the start of every row.
   template <typename Device>
   bool Packs(int n) const {
@@ -188,6 +213,13 @@ struct QuantizedMatrix {
   }
 
  private:
+  MSHADOW_ANY_CALLEE
+  template <kv::RowType known, int n, typename Body>
+  MSHADOW_XINLINE void ForEachAs(int64_t y, int64_t end, const Body& body) const {
+    const QuantizedMatrix row{Row(y), 1, cols, 0, known};
+    for (int64_t x = 0; x < end; x += n) body(row.template Load<n>(0, x), x);
+  }
+
   template <kv::RowType stored, int n>
   MSHADOW_XINLINE static void ReadElements(void* to, const uint8_t* row, int64_t x) {
     Read<AccessBytes(stored, n), ElementBytes(stored, n)>(to, row + (x * ElementBits(stored) >> 3));

@@ -195,18 +195,34 @@ __global__ void __launch_bounds__(BoundTuning::kThreads)
   });
 }
 
-/// Returns false, having done nothing, if this GPU's code was built for one without TF32.
-template <int packet>
-bool BoundOnTensorCores(const Call<gpu>& call, const Scorer& scorer, const Matrix<float>& bounds) {
-  const auto kernel = BoundKernel<packet>;
+/// For a GPU without TF32: the best merit itself, of a strip for a query.
+struct BestOfStrip {
+  Scorer scorer;
+  Matrix<float> bounds;
+  Divider queries;
+
+  __device__ void operator()(int64_t i) const {
+    const auto [strip, y] = queries(i);
+    float best = -INFINITY;
+    MSHADOW_ROLLED
+    for (int64_t x = strip * kStripRows; x < (strip + 1) * kStripRows; ++x)
+      best = Max(best, scorer.Merit(y, x));
+    bounds.REval(y, strip) = best;
+  }
+};
+
+/// A template, so that only a program that searches has the kernels.
+template <int packet = Scorer::kPacket, typename Exact = BestOfStrip>
+void BoundStrips(Call<gpu>& call, const Scorer& scorer, const Matrix<float>& bounds) {
+  const auto kernel = scorer.packs ? BoundKernel<packet> : BoundKernel<Min(packet, 1)>;
   cudaFuncAttributes built{};
   call.Check(cudaFuncGetAttributes(&built, kernel));
-  if (built.ptxVersion < 80) return false;
+  if (built.ptxVersion < 80)
+    return ForEach(call, bounds.rows * bounds.cols, Exact{scorer, bounds, Divider(bounds.rows)});
   const int64_t warps_a_strip = CeilDiv(bounds.rows, kQueryPadding);
   const int64_t blocks = CeilDiv(bounds.cols * warps_a_strip * kWarpSize, BoundTuning::kThreads);
   Launch(call, kernel, {blocks, BoundTuning::kThreads}, scorer,
          MeritBound(scorer.metric, scorer.rows.cols), bounds, Divider(warps_a_strip));
-  return true;
 }
 
 }  // namespace mshadow::detail

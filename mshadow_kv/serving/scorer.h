@@ -52,8 +52,9 @@ struct PadQuery {
 /// Some queries, and the table's rows from `first` on, which it numbers from there. A *merit* is a
 /// score with the sign that makes more better.
 struct Scorer {
-  /// The elements that are loaded at a time, and the sums that are kept apart.
-  static constexpr int kPacket = 8;
+  /// The elements that are loaded at a time, and the sums that are kept apart: the GPU's widest
+  /// access of halves, and enough codes to fill a register of the CPU.
+  static constexpr int kPacket = 8, kCpuPacket = 16;
 
   QuantizedMatrix<float> rows;
   bool packs;
@@ -75,43 +76,67 @@ struct Scorer {
     return excluded.data != nullptr ? excluded.Eval(y, x >> 5) : 0;
   }
 
+  MSHADOW_XINLINE QuantizedMatrix<float> RowAt(int64_t x) const {
+    return {rows.Row(first + x), 1, rows.cols, 0, rows.type};
+  }
+
   /// NaN for a row that is not to be found.
   MSHADOW_XINLINE float Merit(int64_t y, int64_t x) const {
-    return InUse(x) && (ExcludedAround(y, x) >> (x & 31) & 1) == 0 ? MeritOf(*this, y, first + x)
-                                                                   : NAN;
+    return InUse(x) ? Merit(y, x, RowAt(x)) : NAN;
+  }
+
+  /// The same for a row that is in use, given a `row` that decodes as it does.
+  MSHADOW_XINLINE float Merit(int64_t y, int64_t x, const QuantizedMatrix<float>& row) const {
+    if ((ExcludedAround(y, x) >> (x & 31) & 1) != 0) return NAN;
+    const float* query = queries.Row(y);
+    if (metric == kv::Metric::kDistance) return -sqrtf(Sum<Term::kApart>(row, packs, query));
+    const float product = Sum<Term::kProduct>(row, packs, query);
+    if (metric == kv::Metric::kInnerProduct) return product;
+    const float squares = Sum<Term::kSquare>(row, packs, query);
+    return product / (CosineNorm(squares) * CosineNorm(query_squares[y]));
   }
 
   MSHADOW_XINLINE static float CosineNorm(float squares) { return Max(sqrtf(squares), 1e-12F); }
 
  private:
-  /// Out of line, so that no caller's compiler rounds it differently: ties depend on every bit.
-  MSHADOW_XOUTLINE static float MeritOf(const Scorer& self, int64_t y, int64_t row) {
-    const bool distance = self.metric == kv::Metric::kDistance;
-    Packet<float, kPacket> products{}, squares{};
-    MSHADOW_ROLLED
-    for (int64_t x = 0; x < self.rows.cols; x += kPacket) {
-      const auto query = self.queries.Load<kPacket>(y, x);
-      const auto elements = self.ElementsAt(row, x);
-      const auto centre = distance ? query : Packet<float, kPacket>{};
-      MSHADOW_UNROLL
-      for (int i = 0; i < kPacket; ++i) {
-        const float apart = elements[i] - centre[i];
-        products[i] += elements[i] * query[i];
-        squares[i] += apart * apart;
-      }
-    }
-    for (int i = 1; i < kPacket; ++i) products[0] += products[i], squares[0] += squares[i];
-    if (distance) return -sqrtf(squares[0]);
-    if (self.metric == kv::Metric::kInnerProduct) return products[0];
-    return products[0] / (CosineNorm(squares[0]) * CosineNorm(self.query_squares[y]));
-  }
+  /// Of an element of a row and that of a query: their product, the first's square, or the square
+  /// of their difference.
+  enum class Term { kProduct, kSquare, kApart };
 
-  MSHADOW_XINLINE Packet<float, kPacket> ElementsAt(int64_t row, int64_t x) const {
-    if (packs && x + kPacket <= rows.cols) return rows.Load<kPacket>(row, x);
-    Packet<float, kPacket> elements;
-    MSHADOW_UNROLL
-    for (int i = 0; i < kPacket; ++i) elements[i] = x + i < rows.cols ? rows.Eval(row, x + i) : 0;
-    return elements;
+  /// Out of line, so that no caller's compiler rounds it differently: ties depend on every bit. Its
+  /// arguments are values, which the GPU passes in registers.
+  template <Term term>
+  MSHADOW_XOUTLINE static float Sum(QuantizedMatrix<float> row, bool packs, const float* query) {
+    const auto add = [](auto& sum, auto element, auto own) {
+      const auto factor = term == Term::kApart ? element - own : element;
+      sum += factor * (term == Term::kProduct ? own : factor);
+    };
+#ifdef __CUDA_ARCH__
+    float sums[4] = {};
+    row.ForEachPacket<kPacket>(0, packs, [&](const auto& elements, int64_t x) {
+      const auto own = LoadPacket<kPacket>(query + x);
+      MSHADOW_UNROLL
+      for (int i = 0; i < kPacket; ++i) add(sums[i % 4], elements[i], own[i]);
+    });
+#else
+    // g++ -O2 would keep an array of sums on the stack.
+    using Floats = float __attribute__((vector_size(16), aligned(4), may_alias));
+    Floats a{}, b{}, c{}, d{};
+    const auto add_packet = [&](const float* elements, int64_t x) {
+      const auto* e = reinterpret_cast<const Floats*>(elements);
+      const auto* own = reinterpret_cast<const Floats*>(query + x);
+      add(a, e[0], own[0]), add(b, e[1], own[1]), add(c, e[2], own[2]), add(d, e[3], own[3]);
+    };
+    if (row.type == kv::RowType::kFloat32 && row.cols % kCpuPacket == 0) {
+      for (int64_t x = 0; x < row.cols; x += kCpuPacket)
+        add_packet(reinterpret_cast<const float*>(row.data) + x, x);
+    } else {
+      row.ForEachPacket<kCpuPacket>(
+          0, packs, [&](const auto& elements, int64_t x) { add_packet(elements.item, x); });
+    }
+    const Floats sums = (a + b) + (c + d);
+#endif
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
   }
 };
 

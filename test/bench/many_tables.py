@@ -30,6 +30,8 @@ CRITEO = (
 HOT = (3, 2, 1, 2, 6, 1, 1, 1, 1, 7, 3, 8, 1, 6, 9, 5, 1, 1, 1, 12, 100, 27, 10, 3, 1, 1)
 
 Forward = Callable[[int], Tensor]
+Work = Callable[[], object]
+"""It goes through all the batches once."""
 
 
 class Spec(NamedTuple):
@@ -163,28 +165,30 @@ def steps(data: Data, forward: Forward) -> None:
         forward(batch).backward(data.grad)
 
 
-def eager_microseconds(data: Data, ways: dict[str, Forward]) -> dict[str, float]:
+def training(data: Data, forward: Forward) -> Work:
+    return lambda: steps(data, forward)
+
+
+def eager_microseconds(ways: dict[str, Work]) -> dict[str, float]:
     """By the host's clock, back to back: the median of 15 runs. The ways take turns, as the host's
     speed drifts."""
 
-    def run(forward: Forward) -> float:
+    def run(work: Work) -> float:
         start = time.perf_counter()
         for _ in range(4):
-            steps(data, forward)
+            work()
         torch.cuda.synchronize()
         return 1e6 * (time.perf_counter() - start) / (4 * BATCHES)
 
-    rounds = [{name: run(forward) for name, forward in ways.items()} for _ in range(16)][1:]
+    rounds = [{name: run(work) for name, work in ways.items()} for _ in range(16)][1:]
     return {name: statistics.median(each[name] for each in rounds) for name in ways}
 
 
-def graph_microseconds(
-    data: Data, forward: Forward, renew: Callable[[], None] | None = None
-) -> float:
+def graph_microseconds(work: Work, renew: Callable[[], None] | None = None) -> float:
     """With new ids it is the mean, as only some steps choose candidates for eviction."""
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-        steps(data, forward)
+        work()
     spans = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(24)]
     for start, stop in spans:
         if renew is not None:
@@ -215,7 +219,7 @@ def fbgemm_times(data: Data) -> dict[str, float]:
     ways = [fbgemm(data, second_kernel) for second_kernel in (False, True)]
     for forward in ways:
         steps(data, forward)
-    return {"fbgemm": min(graph_microseconds(data, forward) for forward in ways)}
+    return {"fbgemm": min(graph_microseconds(training(data, forward)) for forward in ways)}
 
 
 def measure(data: Data) -> dict[str, float]:
@@ -227,15 +231,16 @@ def measure(data: Data) -> dict[str, float]:
         torch.testing.assert_close(trained_output(data, peer), trained, rtol=1e-3, atol=1e-3)
     # Once tables have been captured, eager lookups wait, so those come first.
     sized = Ours(data, knows_sizes=True)
-    times = eager_microseconds(data, {"eager": ours, "eager_with_sizes": sized, **peers})
-    times["graph"] = graph_microseconds(data, ours)
+    ways = {"eager": ours, "eager_with_sizes": sized, **peers}
+    times = eager_microseconds({name: training(data, way) for name, way in ways.items()})
+    times["graph"] = graph_microseconds(training(data, ours))
     if peers:
         times["fbgemm_eager"] = min([times.pop(name) for name in peers])
-        times["fbgemm"] = min(graph_microseconds(data, peer) for peer in peers.values())
+        times["fbgemm"] = min(graph_microseconds(training(data, peer)) for peer in peers.values())
     ours = Ours(data, full=True)
     steps(data, ours)
-    times["full"] = graph_microseconds(data, ours)
-    return times | {"evicting": graph_microseconds(data, ours, ours.renew)}
+    times["full"] = graph_microseconds(training(data, ours))
+    return times | {"evicting": graph_microseconds(training(data, ours), ours.renew)}
 
 
 def on_the_gpu(work: Callable[[Data], dict[str, float]], name: str) -> dict[str, float]:
