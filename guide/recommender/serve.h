@@ -22,7 +22,8 @@ kv::Publication AwaitPublication(ServedModel<xpu>* model, int64_t held, std::ost
       if (newest.number != held) return newest;
     } catch (const Error& error) {
       if (held == 0) throw;
-      if (std::exchange(reported, error.what()) != error.what()) *log << reported << std::endl;
+      if (std::exchange(reported, error.what()) != error.what())
+        *log << reported << '\n' << std::flush;
     }
   }
 }
@@ -48,7 +49,8 @@ void Serve(std::vector<Rating> ratings, Names names, const Settings& settings, s
     const double error = test_set.Test(model, settings.batch);
     log << "served epoch " << std::setw(2) << held.notes.at("epoch") << "  test " << error
         << "  best " << (best.empty() ? "none" : IdOf(best[0].item, names.items)) << "  after "
-        << queries << " queries" << std::endl;
+        << queries << " queries\n"
+        << std::flush;
     if (held.notes.at("last") == "yes") {
       Print(best, user, names, log);
       log << "test RMSE of the served rows " << error << '\n';

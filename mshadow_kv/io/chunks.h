@@ -108,8 +108,10 @@ enum class Direction { kRead, kWrite };
 /// A chunk on its way to or from its files, on threads of its own.
 class Transfer {
  public:
-  /// `first` is the number of the chunk's first record.
-  Transfer(Direction direction, Segment& segment, int64_t first, const Chunk& chunk) {
+  /// `first` is the number of the chunk's first record. A read that is `alone` takes no thread but
+  /// that of Finish().
+  Transfer(Direction direction, Segment& segment, int64_t first, const Chunk& chunk,
+           bool alone = false) {
     int64_t total = 0;
     for (size_t f = 0; f < segment.fields.size(); ++f) {
       Field& field = segment.fields[f];
@@ -124,7 +126,7 @@ class Transfer {
     };
     // A save must be able to go on while the disk stalls; a short read may as well happen in
     // Finish().
-    const bool defers = total < (direction == Direction::kRead ? kPiece : 1);
+    const bool defers = alone || total < (direction == Direction::kRead ? kPiece : 1);
     const auto policy = defers ? std::launch::deferred : std::launch::async | std::launch::deferred;
     for (int64_t i = 0; i < Max<int64_t>(1, Min(kThreads, total / kPiece)); ++i)
       workers_.push_back(std::async(policy, work));

@@ -37,7 +37,8 @@ inline void StagePiece(const char* call, const std::string& folder, const PieceI
       // Not pinned: taking and freeing such memory would hold up the GPU's readers.
       Block memory(call, Immortal<SystemAllocator<cpu>>(), segment.BytesFor(n));
       const Chunk chunk = segment.ChunkIn(memory, n);
-      Transfer(Direction::kRead, segment, first, chunk).Finish();
+      // More threads would take the cores of those that are answering queries.
+      Transfer(Direction::kRead, segment, first, chunk, /*alone=*/true).Finish();
       staged->push_back({segment.section, chunk, std::move(memory)});
     }
     segment.RequireChecksums(whole);

@@ -15,7 +15,7 @@ struct PublishOptions {
   /// Which of the workers this is. Each has its own keys of the same tables, and the same folder.
   Shard worker{};
   /// With several workers: given each one's text, it returns them all, in order, on every worker.
-  std::function<std::vector<std::string>(const std::string&)> all_gather{};
+  std::function<std::vector<std::string>(const std::string&)> all_gather = nullptr;
 };
 
 /// It publishes rows only: all of them at first, and then those that have changed and the keys that

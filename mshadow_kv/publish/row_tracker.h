@@ -13,29 +13,59 @@ struct PublishedRow {
   Key key;
 };
 
-/// For ListPlaces: the rows that the table's log has marked for one publisher.
-template <typename Key>
-struct MarkedLister {
-  ChangeLog<Key> log;
-  int64_t capacity;
-  uint32_t bit;
-  int32_t* rows = nullptr;
+/// Rows are listed in runs of this many, whose flags are one cache line.
+inline constexpr int kRunRows = 16;
 
-  MSHADOW_XINLINE int64_t places() const { return capacity; }
-  MSHADOW_XINLINE bool Wanted(int64_t row) const { return (log.flags[row] & bit) != 0; }
-  MSHADOW_XINLINE void Put(int64_t row, int64_t j) const { rows[j] = static_cast<int32_t>(row); }
+/// A *marker* gives a bit for each wanted row of the run from `first`. This one wants those that
+/// the table's log has marked for one publisher.
+template <typename Key>
+struct LoggedRows {
+  ChangeLog<Key> log;
+  uint32_t bit;
+
+  MSHADOW_XINLINE uint32_t operator()(int64_t first) const {
+    const auto flags = LoadPacket<kRunRows>(&log.flags[first]);  // A page is whole runs.
+    uint32_t any = 0, marks = 0;
+    MSHADOW_UNROLL
+    for (int k = 0; k < kRunRows; ++k) any |= flags[k];
+    if ((any & bit) == 0) return 0;
+    MSHADOW_UNROLL
+    for (int k = 0; k < kRunRows; ++k) marks |= uint32_t{(flags[k] & bit) != 0} << k;
+    return marks;
+  }
 };
 
-/// For ListPlaces: all the rows that have been published.
+/// This one wants all that have been published.
 template <typename Key>
-struct PublishedLister {
+struct PublishedRows {
   const PublishedRow<Key>* published;
   int64_t capacity;
-  int32_t* rows = nullptr;
 
-  MSHADOW_XINLINE int64_t places() const { return capacity; }
-  MSHADOW_XINLINE bool Wanted(int64_t row) const { return published[row].fingerprint != 0; }
-  MSHADOW_XINLINE void Put(int64_t row, int64_t j) const { rows[j] = static_cast<int32_t>(row); }
+  MSHADOW_XINLINE uint32_t operator()(int64_t first) const {
+    uint32_t marks = 0;
+    for (int k = 0; k < kRunRows && first + k < capacity; ++k)
+      marks |= uint32_t{published[first + k].fingerprint != 0} << k;
+    return marks;
+  }
+};
+
+/// Counts the wanted rows of run `i` and, given room, lists them.
+template <typename Marker>
+struct ListRun {
+  Marker marker;
+  uint32_t* count;
+  int32_t* rows;
+
+  MSHADOW_XINLINE void operator()(int64_t i) const {
+    const uint32_t marks = marker(i * kRunRows);
+    if (marks == 0) return;
+    uint32_t own = 0;
+    for (int k = 0; k < kRunRows; ++k) own += marks >> k & 1;
+    uint32_t at = AtomicAdd(count, own);
+    for (int k = 0; rows != nullptr && k < kRunRows; ++k) {
+      if ((marks >> k & 1) != 0) rows[at++] = static_cast<int32_t>(i * kRunRows + k);
+    }
+  }
 };
 
 /// The rows that are to be written and the keys that are to be erased, in no order.
@@ -104,7 +134,7 @@ class RowTracker {
     const Directory<Key> directory = engine_.directory().view();
     const int32_t* candidates = nullptr;
     if (std::exchange(has_looked_, true) && bit_ != 0 && !engine_.rows_exposed)
-      std::tie(candidates, n) = List(call, MarkedLister<Key>{directory.changes, n, bit_});
+      std::tie(candidates, n) = List(call, LoggedRows<Key>{directory.changes, bit_});
     RowChanges<Key> changes{call.template Scratch<int32_t>(n), call.template Scratch<Key>(n)};
     auto* counts = call.template Scratch<decltype(changes.counts)>(1);
     call.Zero(counts, sizeof(*counts));
@@ -118,23 +148,24 @@ class RowTracker {
 
   /// All rows, as of TakeChanges(). It waits.
   RowChanges<Key> All(Call<Device>& call) const {
-    const auto [rows, n] = List(call, PublishedLister<Key>{published_.data(), engine_.capacity()});
+    const auto [rows, n] = List(call, PublishedRows<Key>{published_.data(), engine_.capacity()});
     return {rows, nullptr, {static_cast<uint32_t>(n), 0}};
   }
 
  private:
   /// It counts first, so that the list takes only the memory that it needs.
-  template <typename Lister>
-  static std::pair<int32_t*, int64_t> List(Call<Device>& call, Lister lister) {
-    auto* count = call.template Scratch<int64_t>(1);
-    const auto list = [&](int64_t room) {
-      RunTeam(call, lister.capacity, ListPlaces<Lister>{lister, 0, lister.capacity, room, count});
+  template <typename Marker>
+  std::pair<int32_t*, int64_t> List(Call<Device>& call, const Marker& marker) const {
+    auto* count = call.template Scratch<uint32_t>(1);
+    const auto list = [&](int32_t* rows) {
+      call.Zero(count, sizeof(*count));
+      ForEach(call, CeilDiv(engine_.capacity(), kRunRows), ListRun<Marker>{marker, count, rows});
     };
-    list(0);
+    list(nullptr);
     const int64_t n = Await(call, count);
-    lister.rows = call.template Scratch<int32_t>(n);
-    if (n > 0) list(n);
-    return {lister.rows, n};
+    auto* rows = call.template Scratch<int32_t>(n);
+    if (n > 0) list(rows);
+    return {rows, n};
   }
 
   Engine& engine_;

@@ -231,7 +231,7 @@ def measure(data: Data) -> dict[str, float]:
         torch.testing.assert_close(trained_output(data, peer), trained, rtol=1e-3, atol=1e-3)
     # Once tables have been captured, eager lookups wait, so those come first.
     sized = Ours(data, knows_sizes=True)
-    ways = {"eager": ours, "eager_with_sizes": sized, **peers}
+    ways: dict[str, Forward] = {"eager": ours, "eager_with_sizes": sized, **peers}
     times = eager_microseconds({name: training(data, way) for name, way in ways.items()})
     times["graph"] = graph_microseconds(training(data, ours))
     if peers:

@@ -116,7 +116,8 @@ def report(name: str, times: dict[str, float]) -> dict[str, dict[str, float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("json", type=Path, help="the file for the results")
-    path, results = parser.parse_args().json, {}
+    path = parser.parse_args().json
+    results: dict[str, dict[str, float]] = {}
     with torch.cuda.stream(torch.cuda.Stream()), torch.no_grad():
         for (bags, rows), must in LOOKUPS.items():
             results |= report(f"criteo/b{bags}/{rows}", lookups(bags, rows, must))

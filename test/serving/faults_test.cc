@@ -97,6 +97,20 @@ TEST_F(PublishFaults, WholeRowsMakeUpForALostPiece) {
   ExpectUpToDate(number);
 }
 
+TEST_F(PublishFaults, SmallChangesAreFoldedAfterAThousand) {
+  if (RunBriefly()) GTEST_SKIP() << "a long loop";
+  Table table(Options(4));
+  Set(&table, KeysOf(100000), 1);
+  kv::Publisher publisher(path_);
+  publisher.Add("t", table);
+  const int64_t first = publisher.Publish();
+  const auto whole = Files("whole");
+  while (publisher.Publish() < first + 1000) continue;
+  EXPECT_EQ(Files("whole"), whole);
+  publisher.Publish();
+  EXPECT_NE(Files("whole"), whole);
+}
+
 TEST_F(PublishFaults, AServerStartsAgainIfItsPiecesAreFoldedAway) {
   Served late(4, RowType::kInt8);
   int reads = 0;

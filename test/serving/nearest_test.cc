@@ -12,9 +12,11 @@ template <typename Key>
 struct Problem {
   index_t dim, k;
   Metric metric;
-  std::map<Key, std::vector<float>> rows{};
-  std::vector<float> queries{};
-  std::vector<std::set<Key>> excluded{};
+  std::map<Key, std::vector<float>> rows;
+  std::vector<float> queries;
+  std::vector<std::set<Key>> excluded;
+
+  Problem(index_t width, index_t best, Metric by) : dim(width), k(best), metric(by) {}
 
   index_t count() const { return static_cast<index_t>(queries.size()) / dim; }
 

@@ -173,7 +173,7 @@ TEST_F(QuantizedTest, AGroupHasTheBitsOfAGroupOfTheDecodedRows) {
 
     const auto lengths = Tabulate<int64_t>(
         4 * bags, [&](int64_t) { return Uniform(0, Uniform(0, 9) == 0 ? 100 : 3); });
-    const index_t size = std::accumulate(lengths.begin(), lengths.end(), 0);
+    const index_t size = std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
     kv::JaggedBatch<xpu, int64_t> batch{
         Make(Tabulate<int64_t>(size, [&](int64_t) { return keys[Uniform(0, n + 4)]; })), bags};
     batch.lengths = Make(lengths);

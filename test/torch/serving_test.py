@@ -110,7 +110,7 @@ def test_a_row_that_cannot_be_stored_names_its_key_and_table(device, tmp_path):
     for action in (lambda: kv.for_serving(model), kv.Publisher(model, tmp_path).publish):
         with pytest.raises(kv.Error, match=r'key -77 .* "bags.tables.tag"'):
             action()
-    assert -77 in kv.for_serving(model, "bfloat16").bags.tables["tag"].keys()
+    assert -77 in kv.for_serving(model, "bfloat16").bags.tables["tag"].keys().tolist()
     with pytest.raises(ValueError, match="rows must be one of"):
         kv.for_serving(model, "int2")
     with pytest.raises(ValueError, match="no serving table"):

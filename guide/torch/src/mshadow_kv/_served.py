@@ -1,7 +1,6 @@
 """The twin of a dynamic embedding that only serves."""
 
 import copy
-import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -97,15 +96,15 @@ class Served(DynamicModule):
         return twin
 
 
+_twin_classes: dict[type[DynamicModule], type[Served]] = {}
+
+
 def new_twin(trained: type[DynamicModule]) -> Served:
     """One that has no state yet. Pickles name this function."""
-    twin: Served = object.__new__(_twin_class(trained))
-    return twin
-
-
-@functools.cache
-def _twin_class(trained: type[DynamicModule]) -> type[Served]:
-    return type(f"Served{trained.__name__}", (Served, trained), {"_trained_class": trained})
+    if trained not in _twin_classes:
+        name, members = f"Served{trained.__name__}", {"_trained_class": trained}
+        _twin_classes[trained] = type(name, (Served, trained), members)
+    return object.__new__(_twin_classes[trained])
 
 
 def state_for_twin(module: DynamicModule) -> dict[str, Any]:
