@@ -52,6 +52,7 @@ class OutputFile : public File {
     files.size() == 1 ? files[0]->Rename() : RenameTogether(files);
     for (const OutputFile* file : files) file->FlushFolder();
   }
+  void Commit() { Commit({this}); }
 
  private:
   /// False if the file that it waited for has been renamed or removed meanwhile.

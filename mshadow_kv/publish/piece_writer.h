@@ -80,7 +80,7 @@ class PieceWriter final : public PieceSource {
     for (Piece& piece : pieces) {
       piece.header.Record(piece.segments);
       piece.header.Write();
-      OutputFile::Commit({&piece.file});
+      piece.file.Commit();
     }
     return bytes;
   }

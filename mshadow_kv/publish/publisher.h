@@ -203,7 +203,7 @@ class Publisher {
 
   void Commit(detail::io::OutputFile& file, Index& index) const {
     index.Write(file);
-    detail::io::OutputFile::Commit({&file});
+    file.Commit();
     if (index.whole != index.last) return;
     // Under the lock again, as another publisher may have begun.
     std::optional<detail::io::OutputFile> lock;
