@@ -54,6 +54,7 @@ def test_export_is_refused(device, strict):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has none")
 def test_jit_trace_is_refused(device):
     with pytest.raises(RuntimeError, match="use torch.compile"):
         torch.jit.trace(ones(device), torch.tensor([7], device=device))

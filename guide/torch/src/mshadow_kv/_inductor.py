@@ -29,9 +29,9 @@ def register_effectful(name: str, op: Any, fake: Callable[..., Tensor]) -> None:
 
 @functools.cache
 def _keep_in_order(op: Any) -> None:
-    """PyTorch 2.11 files an effect's predecessor under its buffer's name and looks for it under its
-    operation's, so it swaps two lookups where that saves memory. This files it under the latter.
-    It is called once an operator is traced, as the imports take seconds."""
+    """Before 2.15, PyTorch files an effect's predecessor under its buffer's name and looks for it
+    under its operation's, so it swaps two lookups where that saves memory. This files it under the
+    latter. It is called once an operator is traced, as the imports take seconds."""
     from torch._inductor.lowering import fallback_handler, register_lowering
     from torch._inductor.virtualized import V
 
@@ -40,7 +40,8 @@ def _keep_in_order(op: Any) -> None:
     def lower(*arguments: Any) -> Any:
         first, before = len(V.graph.operations), V.graph.effectful_ops.get(EffectType.ORDERED)
         results = call(*arguments)
-        if before is not None:
+        # The attribute went with the fault.
+        if before is not None and hasattr(V.graph, "additional_star_deps"):
             for operation in V.graph.operations[first:]:
                 V.graph.additional_star_deps[operation.get_operation_name()].add(before.get_name())
         return results
