@@ -28,7 +28,7 @@ class ServingGroup {
                               "' is on another device than the first: move the whole module");
       tables_.push_back(table);
     }
-    WithTypes([&](auto* stream, auto* null) {
+    WithTypes<kv::ServingGroup>(like_, [&](auto* stream, auto* null) {
       using Made = std::remove_pointer_t<decltype(null)>;
       std::vector<typename Made::Feature> own;
       own.reserve(given.size());
@@ -42,7 +42,7 @@ class ServingGroup {
   void Find(const py::tuple& batch_object, const py::handle& out_object) const {
     const Batch batch(batch_object);
     const auto out = Argument::Out(out_object, "out");
-    WithTypes([&](auto* stream, auto* null) {
+    WithTypes<kv::ServingGroup>(like_, [&](auto* stream, auto* null) {
       const auto* group = static_cast<decltype(null)>(group_.get());
       const auto rows = Matrix<RowElementOf<decltype(*null)>>(stream, out);
       batch.With(stream, [&](const auto& given) { group->Find(given, rows); });
@@ -50,19 +50,6 @@ class ServingGroup {
   }
 
  private:
-  template <typename T, typename Device>
-  static kv::ServingGroup<Device, int64_t, T>* NullGroup(Stream<Device>* /*stream*/) {
-    return nullptr;
-  }
-
-  template <typename Body>
-  void WithTypes(const Body& body) const {
-    OnDevice(like_.gpu_id(), [&](auto* stream) {
-      like_.Dispatch<float, half_t, bf16_t>(
-          [&](auto zero) { body(stream, NullGroup<decltype(zero)>(stream)); });
-    });
-  }
-
   Argument like_;
   std::vector<ServingTable> tables_;  // They outlive `group_`.
   std::shared_ptr<void> group_;

@@ -5,7 +5,7 @@ namespace binding {
 
 Table::Table(const py::handle& like, const kv::TableOptions& options)
     : like_(Argument::In(like, "dtype")) {
-  WithTypes([&](auto* stream, auto* null) {
+  WithTypes<kv::HashTable>(like_, [&](auto* stream, auto* null) {
     table_ = std::make_shared<std::remove_pointer_t<decltype(null)>>(options, stream);
   });
 }

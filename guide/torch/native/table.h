@@ -11,6 +11,21 @@ namespace binding {
 template <typename Table>
 using ElementOf = std::remove_pointer_t<decltype(std::declval<Table>().values().dptr_)>;
 
+template <template <typename, typename, typename> class Of, typename T, typename Device>
+Of<Device, int64_t, T>* NullOn(Stream<Device>* /*stream*/) {
+  return nullptr;
+}
+
+// Runs `body(stream, null)` as OnDevice() does. `null` is a null pointer to the kind of `Of` that
+// has the device and the element type of `like`.
+template <template <typename, typename, typename> class Of, typename Body>
+void WithTypes(const Argument& like, const Body& body) {
+  OnDevice(like.gpu_id(), [&](auto* stream) {
+    like.Dispatch<float, half_t, bf16_t>(
+        [&](auto zero) { body(stream, NullOn<Of, decltype(zero)>(stream)); });
+  });
+}
+
 // A `TableStats`.
 inline py::tuple AsTuple(const kv::TableStats& s) {
   return py::make_tuple(s.size, s.capacity, s.step, s.lookups, s.hits, s.evicted, s.refused,
@@ -25,7 +40,7 @@ class Table {
   // Runs `body(stream, table)` as OnDevice() does.
   template <typename Body>
   void Use(const Body& body) const {
-    WithTypes([&](auto* stream, auto* null) {
+    WithTypes<kv::HashTable>(like_, [&](auto* stream, auto* null) {
       body(stream, *static_cast<decltype(null)>(table_.get()));
     });
   }
@@ -49,19 +64,6 @@ class Table {
   }
 
  private:
-  template <typename T, typename Device>
-  static kv::HashTable<Device, int64_t, T>* NullTable(Stream<Device>* /*stream*/) {
-    return nullptr;
-  }
-
-  template <typename Body>
-  void WithTypes(const Body& body) const {
-    OnDevice(like_.gpu_id(), [&](auto* stream) {
-      like_.Dispatch<float, half_t, bf16_t>(
-          [&](auto zero) { body(stream, NullTable<decltype(zero)>(stream)); });
-    });
-  }
-
   Argument like_;
   std::shared_ptr<void> table_;
 };
