@@ -1,102 +1,97 @@
-"""Rewrites the tables of doc/benchmarks.md, and draws its charts, from the JSON of `make bench`.
-
-A table follows a comment that gives a pattern for its rows, and perhaps the name of a chart. One
-for which the JSON has no rows stays as it is.
-"""
+"""Brings doc/benchmarks.md, its charts and the README's figures up to date with `make bench`."""
 
 import json
 import re
 import sys
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import matplotlib.pyplot as plt
-from matplotlib.patches import Patch
-from report import PEERS
+from page import PAGE, QUOTED, ROOT, Times, best_peer, figure, rewritten, tables
 
-DOC = Path(__file__).parents[2] / "doc"
-QUOTED = json.loads(Path(__file__).with_name("quoted_peers.json").read_text())
-TABLE = re.compile(r"(<!-- rows: (\S+)(?: chart: (\w+))? -->\n)(?:\|.*\n)*")
-HEADINGS = {
-    "ours": "Ours",
-    "must": "Must",
-    "goal": "Goal",
-    "all_cores": "Ours, all cores",
-    "none_new": "With none new",
+# The README's rows, by their labels on the page. They include work that a peer does faster.
+HEADLINES = {
+    "26 tables: 8,192 samples, width 128": "Training step on 26 tables, 8,192 samples (H200)",
+    "Find: 2^20 keys, width 64": "Find 2^20 keys, width 64",
+    "Insert and evict: 2^20 keys, width 64": "Insert 2^20 keys into a full table, width 64",
+    "Gradient of a gather: 65,536 Zipf ids, width 128": "Gradient of 65,536 Zipf ids, width 128",
+    "Gradient of a gather: 2^20 uniform ids, width 128": "Gradient of 2^20 uniform ids, width 128",
+    "Sort: 65,536 pairs": "Sort 65,536 pairs",
+    "Sort: 2^26 pairs": "Sort 2^26 pairs",
+    "Layer norm: float, 65,536 x 1,024": "Layer norm of 65,536 x 1,024 floats",
 }
-AHEAD, BEHIND, INK = "#2a6fbb", "#d9822b", "#333333"
-
-Rows = dict[str, dict[str, float]]
+AHEAD, BEHIND, INK, FAINT = "#2a6fbb", "#d9822b", "#333333", "#dddddd"
 
 
-def read(path: str) -> Rows:
-    given: list[dict[str, Any]] = json.loads(Path(path).read_text())["benchmarks"]
-    rows = {row["name"].split("/iterations")[0]: {**row, "ours": row["real_time"]} for row in given}
+def read(path: str) -> dict[str, Times]:
+    rows = {
+        row["name"].split("/iterations")[0]: {**row, "ours": row["real_time"]}
+        for row in json.loads(Path(path).read_text())["benchmarks"]
+        if not row.get("error_occurred")
+    }
     for peer, times in QUOTED.items():
         for name in times.keys() & rows.keys():
             rows[name][peer] = times[name]
     return rows
 
 
-def best_peer(row: dict[str, float]) -> str | None:
-    return min(
-        (peer for peer in (*PEERS, *QUOTED) if row.get(peer)), key=row.__getitem__, default=None
-    )
-
-
-def figure(time: float | None) -> str:
-    return "" if not time else f"{time:,.0f}" if time >= 99.95 else f"{time:.1f}"
-
-
-def table(rows: Rows) -> str:
-    columns = [c for c in (*HEADINGS, *PEERS, *QUOTED) if any(row.get(c) for row in rows.values())]
-    lines = [["Row", *(HEADINGS.get(column, column) for column in columns)]]
-    for name, row in rows.items():
-        cells = {column: figure(row.get(column)) for column in columns}
-        if row["ours"] > row.get("must", float("inf")):
-            cells["ours"] = f"**{cells['ours']}**"
-        if (peer := best_peer(row)) and row[peer] < row["ours"] and cells[peer] != cells["ours"]:
-            cells[peer] = f"*{cells[peer]}*"
-        lines.append([f"`{name}`", *cells.values()])
-    text = [f"| {' | '.join(line)} |\n" for line in lines]
-    return "".join([text[0], "|---" + "|--:" * len(columns) + "|\n", *text[1:]])
-
-
-def chart(rows: Rows, path: Path) -> None:
-    """How many times as fast as its fastest peer each row is."""
-    gains = [(n, peer, r[peer] / r["ours"]) for n, r in rows.items() if (peer := best_peer(r))]
-    with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}):
-        plot, axes = plt.subplots(figsize=(8.5, 0.9 + 0.21 * len(gains)), layout="constrained")
-        for y, (_, peer, gain) in enumerate(gains):
-            axes.barh(y, gain - 1, 0.62, left=1, color=AHEAD if gain >= 1 else BEHIND)
-            axes.text(max(gain, 1) * 1.03, y, f"{gain:.2f} x {peer}", va="center", size=8)
+def draw(name: str, works: dict[str, list[Times]]) -> None:
+    """A line for each work, with a dot for each of its sizes. It is narrow enough for a phone."""
+    style = {
+        "svg.fonttype": "none",
+        "svg.hashsalt": "",
+        "font.size": 9,
+        "font.family": "sans-serif",
+    }
+    with plt.rc_context(style):  # type: ignore[arg-type]
+        plot, axes = plt.subplots(figsize=(4.8, 0.6 + 0.36 * len(works)), layout="constrained")
+        for y, (work, rows) in enumerate(works.items()):
+            peers = [str(best_peer(times)) for times in rows]
+            gains = [times[peer] / times["ours"] for times, peer in zip(rows, peers, strict=True)]
+            colors = [AHEAD if gain >= 1 else BEHIND for gain in gains]
+            axes.axhline(y, color=FAINT, linewidth=0.8, zorder=0)
+            axes.vlines(1, y - 0.2, y + 0.2, INK, linewidth=1)
+            axes.scatter(gains, [y] * len(gains), 40, colors, edgecolors="white", zorder=3)
+            caption = f"{work}, beside {' or '.join(dict.fromkeys(peers))}"
+            axes.text(0, y - 0.3, caption, transform=axes.get_yaxis_transform(), color=INK)
         axes.set_xscale("log")
-        axes.set_xlim(0.5, 3 * max(gain for _, _, gain in gains))
-        ticks = [tick for tick in (0.5, 1, 2, 5, 10, 20, 50, 100) if tick < axes.get_xlim()[1]]
-        axes.set_xticks(ticks, map(str, ticks))
-        axes.set_yticks(range(len(gains)), [name for name, _, _ in gains])
-        axes.set_ylim(len(gains) - 0.5, -0.5)
-        axes.set_xlabel("the fastest peer's time over ours")
-        axes.axvline(1, color=INK, linewidth=0.8)
+        axes.set_xlim(0.45, max(3, axes.get_xlim()[1]))
+        ticks = [tick for tick in (0.5, 1, 2, 3, 5, 10, 20, 50, 100) if tick <= axes.get_xlim()[1]]
+        axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
+        axes.set_yticks([])
+        axes.set_ylim(len(works) - 0.6, -0.8)
+        axes.set_xlabel("Our speed over the fastest peer's; right of 1x, we are faster")
         axes.minorticks_off()
-        axes.spines[["top", "right"]].set_visible(False)
-        keys = [Patch(color=AHEAD, label="we are faster"), Patch(color=BEHIND, label="slower")]
-        plot.legend(handles=keys, loc="outside upper right", ncols=2, frameon=False)
-        path.parent.mkdir(exist_ok=True)
-        plot.savefig(path, metadata={"Date": None, "Creator": None})
+        axes.spines[["top", "left", "right"]].set_visible(False)
+        plot.savefig(PAGE.parent / f"charts/{name}.svg", metadata={"Date": None, "Creator": None})
+
+
+def headline_table(rows: dict[str, Times]) -> str:
+    lines = ["| Work | Ours | The fastest peer |\n", "|---|--:|---|\n"]
+    for work, times in rows.items():
+        peer = str(best_peer(times))
+        lines.append(f"| {work} | {figure(times['ours'])} | {peer} {figure(times[peer])} |\n")
+    return "".join(lines)
 
 
 def main() -> None:
-    measured = read(sys.argv[1])
+    page = rewritten(PAGE.read_text(), read(sys.argv[1]))
+    PAGE.write_text(page)
 
-    def rewrite(found: re.Match[str]) -> str:
-        rows = {name: row for name, row in measured.items() if re.match(found[2], name)}
-        if rows and found[3]:
-            chart(rows, DOC / "charts" / f"{found[3]}.svg")
-        return found[1] + table(rows) if rows else found[0]
+    charts: dict[str, dict[str, list[Times]]] = defaultdict(lambda: defaultdict(list))
+    charted = {}
+    for _, chart, rows in tables(page):
+        for label, times in rows.items():
+            if chart and best_peer(times):
+                charts[chart][label.split(":")[0]].append(times)
+                charted[label] = times
+    headlines = {work: charted[label] for label, work in HEADLINES.items()}
+    charts["headlines"] = {work: [times] for work, times in headlines.items()}
+    for name, works in charts.items():
+        draw(name, works)
 
-    page = DOC / "benchmarks.md"
-    page.write_text(TABLE.sub(rewrite, page.read_text()))
+    readme, table = ROOT / "README.md", headline_table(headlines)
+    readme.write_text(re.sub(r"(?<=<!-- headlines -->\n)(\|.*\n)*", table, readme.read_text()))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,23 @@
-"""Adds the times of PyTorch and FBGEMM, where installed, to the benchmarks' JSON, and prints it."""
+"""Adds the times of PyTorch and FBGEMM, where installed, to the benchmarks' JSON, and prints it.
+
+A row is MISSED if it is slower than its must, which the benchmark's own code sets, and SLIPPED if
+it is slower than on doc/benchmarks.md.
+"""
 
 import importlib.util
 import json
+import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-OWN_COLUMNS = ("ours", "must", "goal")
-GPU_PEERS = ("CUB", "Thrust", "PyTorch", "torch.compile", "FBGEMM")
-PEERS = (*GPU_PEERS, "stable_sort", "absl", "Eigen", "OpenBLAS", "plain")
+from page import PAGE, PEERS, published
+
+OWN_COLUMNS = ("ours", "must", "goal", "page")
 OTHER_COLUMNS = (*PEERS, "all_cores", "none_new", "bytes_a_key")
+# Cards of one model differ by about 2%.
+SLACK = 1.03
 
 
 def torch_times(name: str) -> Mapping[str, float | None]:
@@ -33,15 +40,22 @@ def fbgemm_time(name: str) -> float | None:
     return many_tables.on_the_gpu(many_tables.fbgemm_times, workload)["fbgemm"]
 
 
-def cells(row: dict[str, Any]) -> list[str]:
+def has_the_pages_card() -> bool:
+    return "H100 80GB HBM3" in subprocess.getoutput("nvidia-smi -L")
+
+
+def cells(row: dict[str, Any], page: str) -> list[str]:
+    """`page` is empty if its figures are of another card."""
     name = row["name"].split("/iterations")[0]
     if row.get("error_occurred"):
-        return [name, row["error_message"], "", "", "", ""]
-    times = {**row, "ours": row["real_time"]}
-    own = [f"{times[column]:.1f}" if column in times else "" for column in OWN_COLUMNS]
+        return [name, row["error_message"], "", "", "", "", ""]
+    before = None if name.startswith("cpu/") else published(page, name)
+    times = {**row, "ours": row["real_time"], "page": before}
+    own = [f"{times[column]:.1f}" if times.get(column) else "" for column in OWN_COLUMNS]
     peers = [f"{peer} {times[peer]:.1f}" for peer in OTHER_COLUMNS if times.get(peer)]
-    missed = times["ours"] > times.get("must", float("inf"))
-    return [name, *own, "MISSED" if missed else "", ", ".join(peers)]
+    bars = {"MISSED": times.get("must"), "SLIPPED": before and SLACK * before}
+    verdicts = [verdict for verdict, bar in bars.items() if bar and times["ours"] > bar]
+    return [name, *own, " ".join(verdicts), ", ".join(peers)]
 
 
 def main() -> int:
@@ -52,7 +66,8 @@ def main() -> int:
         name = row["name"].split("/iterations")[0]
         row.update(torch_times(name), FBGEMM=fbgemm_time(name))
     path.write_text(json.dumps(results, indent=1))
-    table = [["microseconds", *OWN_COLUMNS, "", "beside it"], *map(cells, rows)]
+    page = PAGE.read_text() if has_the_pages_card() else ""
+    table = [["microseconds", *OWN_COLUMNS, "", "beside it"], *(cells(row, page) for row in rows)]
     width = max(len(line[0]) for line in table)
     for name, *numbers, peers in table:
         print(name.ljust(width), *(number.rjust(8) for number in numbers), "", peers)
