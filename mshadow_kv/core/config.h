@@ -6,7 +6,7 @@
 #include <cstdint>
 
 /// The release of these headers.
-#define MSHADOW_KV_VERSION "0.1.0"
+#define MSHADOW_KV_VERSION "0.2.0"
 
 #ifndef MSHADOW_USE_CUDA
 #ifdef __CUDACC__

@@ -17,6 +17,7 @@ void BindPublishing(py::module_& module);
 PYBIND11_MODULE(_native, module) {
   using namespace binding;
   py::register_exception<Error>(module, "Error", PyExc_RuntimeError);
+  module.attr("__version__") = MSHADOW_KV_VERSION;
   module.attr("has_cuda") = MSHADOW_CUDA_KERNELS != 0;
   module.def("check", [](int gpu_id) { OnDevice(gpu_id, [](auto* /*stream*/) {}); });
   BindSorts(module);

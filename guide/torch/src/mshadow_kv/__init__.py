@@ -1,7 +1,7 @@
 """Embeddings keyed by raw 64-bit ids, hash tables and sorts for PyTorch."""
 
 from . import optim
-from ._native import Error, has_cuda
+from ._native import Error, __version__, has_cuda
 from .clip import clip_grad_norm_, clip_grad_value_
 from .collection import DynamicEmbeddingBagCollection, DynamicEmbeddingCollection, TableConfig
 from .ids import hash_ids
@@ -51,6 +51,7 @@ __all__ = [
     "TableConfig",
     "TableOptions",
     "TableStats",
+    "__version__",
     "add_take_grad",
     "argsort",
     "clip_grad_norm_",
