@@ -1,4 +1,6 @@
+import inspect
 import math
+import pydoc
 
 import pytest
 import torch
@@ -199,3 +201,8 @@ def test_calls_use_the_current_stream_and_its_allocator(gpu):
         torch.cuda._sleep(100_000_000)
         keys.copy_(torch.arange(len(keys), 0, -1, device=gpu))
         assert kv.argsort(keys)[0] == len(keys) - 1
+
+
+def test_help_has_an_operators_own_contract():
+    assert "best first" in pydoc.render_doc(kv.topk)
+    assert list(inspect.signature(kv.topk).parameters) == ["keys", "k", "largest"]

@@ -196,7 +196,8 @@ class DynamicEmbeddingBagCollection(_Collection):
 
 
 class DynamicEmbeddingCollection(_Collection):
-    """TorchRec's `EmbeddingCollection`: `DynamicEmbeddingBagCollection` without pooling."""
+    """TorchRec's `EmbeddingCollection`: `DynamicEmbeddingBagCollection` without pooling, and
+    with the same methods."""
 
     _pooled = False
 

@@ -36,27 +36,35 @@ class JaggedBatch:
         self._length_per_key = None if length_per_key is None else list(length_per_key)
 
     def keys(self) -> list[str]:
+        """The features' names, in the batch's order."""
         return self._keys
 
     def values(self) -> Tensor:
+        """All ids, as one 1-D tensor."""
         return self._values
 
     def lengths(self) -> Tensor:
+        """Each bag's number of ids, worked out from the offsets if need be."""
         return self.offsets().diff() if self._lengths is None else self._lengths
 
     def offsets(self) -> Tensor:
+        """Where each bag starts in `values()`, and then where the last one ends."""
         return _offsets_of(self.lengths()) if self._offsets is None else self._offsets
 
     def lengths_or_none(self) -> Tensor | None:
+        """The lengths, if they were given."""
         return self._lengths
 
     def offsets_or_none(self) -> Tensor | None:
+        """The offsets, if they were given."""
         return self._offsets
 
     def weights_or_none(self) -> Tensor | None:
+        """The weights, if they were given."""
         return self._weights
 
     def length_per_key_or_none(self) -> list[int] | None:
+        """Each feature's number of ids, if the host knows it."""
         return self._length_per_key
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "JaggedBatch":

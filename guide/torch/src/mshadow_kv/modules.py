@@ -144,8 +144,9 @@ class DynamicEmbedding(_OneTable):
 
 
 class DynamicEmbeddingBag(_OneTable):
-    """`nn.EmbeddingBag` for any int64 ids; see `DynamicEmbedding`. An id without a row counts as
-    zeros, and `padding_idx` does not count. `mode` is "sum", "mean" or "max"."""
+    """`nn.EmbeddingBag` for any int64 ids, with the options and methods of `DynamicEmbedding`. An
+    id without a row counts as zeros, and `padding_idx` does not count. `mode` is "sum", "mean" or
+    "max"."""
 
     def __init__(
         self,
@@ -172,7 +173,7 @@ class DynamicEmbeddingBag(_OneTable):
             batch = self._batch(input, offsets, per_sample_weights, self.include_last_offset)
         return self._maxima(batch) if self.mode == "max" else self._fetch(batch)
 
-    def extra_repr(self) -> str:
+    def extra_repr(self) -> str:  # noqa: D102
         return f"{super().extra_repr()}, mode={self.mode!r}"
 
     def _jagged_batch(self, input: Tensor, offsets: Tensor | None, weights: Tensor | None) -> Batch:

@@ -6,12 +6,14 @@ and -0 equals +0. A wrong dtype is a TypeError, and a wrong device or shape a Va
 the GPU can find is an `Error` that a later call raises.
 """
 
+import inspect
 import warnings
-from functools import partial
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._library.custom_ops import CustomOpDef
 
 from . import _native
 from ._dtypes import (
@@ -22,8 +24,16 @@ from ._dtypes import (
     as_values_in_place,
 )
 
-# Their scratch outlives a call, which Inductor's CUDA graphs forbid.
-_operator = partial(torch.library.custom_op, tags=[torch.Tag.cudagraph_unsafe])
+
+def _operator(name: str, mutates_args: Iterable[str]) -> Callable[..., CustomOpDef]:
+    def define(body: Callable[..., object]) -> CustomOpDef:
+        # Their scratch outlives a call, which Inductor's CUDA graphs forbid.
+        tags = [torch.Tag.cudagraph_unsafe]
+        op = torch.library.custom_op(name, body, mutates_args=mutates_args, tags=tags)
+        vars(op).update(__doc__=body.__doc__, __signature__=inspect.signature(body))  # For help().
+        return op
+
+    return define
 
 
 def synchronize(device: torch.device | str | int | None = None) -> None:

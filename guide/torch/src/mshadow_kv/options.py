@@ -18,14 +18,17 @@ class Initializer:
 
     @classmethod
     def constant(cls, value: float) -> "Initializer":
+        """Every element is `value`."""
         return cls("constant", (value,))
 
     @classmethod
     def uniform(cls, low: float, high: float) -> "Initializer":
+        """Elements are drawn evenly from between `low` and `high`."""
         return cls("uniform", (low, high))
 
     @classmethod
     def normal(cls, mean: float, std: float) -> "Initializer":
+        """Elements are drawn from the normal distribution of this mean and deviation."""
         return cls("normal", (mean, std))
 
     def _as_native(self) -> object:

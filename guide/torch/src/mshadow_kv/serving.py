@@ -23,10 +23,12 @@ _Model = TypeVar("_Model", bound=nn.Module)
 
 
 class Publication(NamedTuple):
-    """`number` counts a folder's publications from 1, and is 0 while it has none."""
+    """What one call of `Publisher.publish` wrote."""
 
     number: int
+    """It counts a folder's publications from 1, and is 0 while the folder has none."""
     notes: dict[str, str]
+    """Those that `publish` was given."""
 
 
 class Publisher:
@@ -86,9 +88,9 @@ class _Current:
 
 
 def for_serving(model: _Model, rows: str = "int8") -> _Model:
-    """A copy of `model` for inference, with the same `forward`, whose tables are `ServingTable`s of
-    these `rows`. It is frozen and in `eval()`, and goes through `torch.compile` and `torch.export`.
-    With sharded modules every worker calls it, and gets all the workers' rows.
+    """A copy of `model` for inference, with the same `forward`, in which each table is a
+    `ServingTable` of these `rows`. It is frozen and in `eval()`, and goes through `torch.compile`
+    and `torch.export`. With sharded modules every worker calls it, and gets all the workers' rows.
 
     Raises `Error`, naming the key, if a row cannot be stored as `rows`.
     """

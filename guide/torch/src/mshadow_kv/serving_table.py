@@ -36,18 +36,22 @@ class ServingTable:
 
     @property
     def dim(self) -> int:
+        """The number of elements in a row."""
         return self._storage.dim
 
     @property
     def rows(self) -> str:
+        """How the rows are stored, such as "int8"."""
         return self._storage.rows
 
     @property
     def device(self) -> torch.device:
+        """Where keys must be, and where results are."""
         return self._storage.device
 
     @property
     def dtype(self) -> torch.dtype:
+        """The type that the rows are read as."""
         return self._storage.dtype
 
     def find(self, keys: Tensor) -> Tensor:
@@ -95,6 +99,7 @@ class ServingTable:
         self._storage.native.reserve(keys)
 
     def stats(self) -> TableStats:
+        """The table's counts and memory. It waits."""
         return TableStats(*self._storage.native.stats())
 
     def __len__(self) -> int:

@@ -18,17 +18,26 @@ Device = torch.device | str | int | None
 
 
 class TableStats(NamedTuple):
-    """Counts and memory."""
+    """A table's memory, and its counts since it was made."""
 
     size: int
+    """The number of keys."""
     capacity: int
+    """The number that fit without growth."""
     step: int
+    """The number of writes, and of lookups that insert."""
     lookups: int
+    """The keys that were looked up."""
     hits: int
+    """Those of them that were present."""
     evicted: int
+    """The keys that were evicted."""
     refused: int
+    """The new keys for which there was no room."""
     device_bytes: int
+    """The table's memory on its device, without scratch."""
     host_bytes: int
+    """A GPU table's rows and state in host memory."""
 
 
 class HashTable:
@@ -53,18 +62,22 @@ class HashTable:
 
     @property
     def dim(self) -> int:
+        """The number of elements in a row."""
         return self._storage.dim
 
     @property
     def device(self) -> torch.device:
+        """Where keys must be, and where results are."""
         return self._storage.like.device
 
     @property
     def dtype(self) -> torch.dtype:
+        """The type of the rows' elements."""
         return self._storage.like.dtype
 
     @property
     def options(self) -> TableOptions:
+        """The settings that the table was made with."""
         return self._storage.options
 
     def insert(
@@ -164,6 +177,7 @@ class HashTable:
         self._storage.native.rebalance()
 
     def stats(self) -> TableStats:
+        """The table's counts and memory. It waits."""
         return TableStats(*self._storage.native.stats())
 
     def __len__(self) -> int:
