@@ -17,9 +17,10 @@ ABSL_LIBS = $(shell pkg-config --libs-only-l absl_flat_hash_map 2>/dev/null)
 BUILD_ALL = $(MAKE) --no-print-directory -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 # A source compiles into one folder for each way in which it is built.
-WAYS := cpu asan tsan fuzz gpu
+WAYS := cpu quick asan tsan fuzz gpu
 WAY := $(if $(NVCC),gpu,cpu)
 COMPILE_cpu = $(CXX) $(MSHADOW_CXXFLAGS) $(EIGEN_FLAGS) $(CXXFLAGS) $(WARNINGS)
+COMPILE_quick = $(COMPILE_cpu) -O0
 # Without CBLAS, so that the built-in product is tested for every type. Optimising would take
 # longer than it saves.
 COMPILE_asan = $(COMPILE_cpu) -O0 $(SANITIZERS) -UMSHADOW_USE_CBLAS
@@ -41,11 +42,11 @@ TESTS_cpu := $(TESTS) test/io/disk.cc $(filter-out %/main.cc,$(TRAINER))
 TESTS_asan := $(TESTS_cpu)
 TESTS_tsan := $(filter test/table/% test/group/table% test/aggregate/% test/io/concurrency% test/io/disk% \
   test/serving/publish%,$(TESTS_cpu)) test/build/plain_openmp.cc
-TUTORIALS := basics operator layers expression tables clicks manual
+EXAMPLES := basics operator layers expression tables clicks manual
 ARCHITECTURES ?= 75 120
-PROGRAMS := recommender convnet $(TUTORIALS)
+PROGRAMS := recommender convnet embeddings $(EXAMPLES)
 
-.PHONY: help setup setup-dev run serve start convnet $(TUTORIALS) test test-clients test-sanitize test-python test-torch torch fuzz bench bench-torch bench-page lint format doc clean announce
+.PHONY: help setup setup-dev run serve start convnet $(EXAMPLES) suite test test-clients test-sanitize test-python test-package test-torch torch fuzz bench bench-torch bench-page lint format doc clean announce
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/  \1\t\2/p' Makefile | expand -t 18
@@ -68,17 +69,17 @@ serve: announce ## Train and publish while a second process serves: make serve [
 	@guide/recommender/serve.sh $(BUILD)/$(WAY)/recommender $${RATINGS_FILE:+--data="$$RATINGS_FILE"} $(ARGS)
 
 start: ## Run the README's example
-basics: ## Run the tutorial on tensors and expressions
-operator: ## Run the tutorial on defining an operator
-layers: ## Run the tutorial on layer norm, cross-entropy and Adam
-expression: ## Run the tutorial on defining an expression
+basics: ## Run the example of tensors and expressions
+operator: ## Run the example that defines an operator
+layers: ## Run the example of layer norm, cross-entropy and Adam
+expression: ## Run the example that defines an expression
 tables: ## Run the example of each table
 clicks: ## Train a click model on many features
 manual: ## Run the manual's other examples
 convnet: ## Train a small network on Fashion-MNIST: make convnet [ARGS='--help']
 # The threads of OpenBLAS and of OpenMP would spin against each other between short calls.
 convnet test: export OPENBLAS_NUM_THREADS ?= 1
-start convnet $(TUTORIALS): announce
+start convnet $(EXAMPLES): announce
 	@$(BUILD_ALL) $(BUILD)/$(WAY)/$@
 	@$(BUILD)/$(WAY)/$@ $(ARGS)
 
@@ -89,10 +90,13 @@ test: announce ## Run the suites; GPU tests are skipped without a GPU
 	$(BUILD)/cpu/tests --gtest_brief=1 $(ARGS)
 	$(if $(NVCC),$(BUILD)/gpu/tests --gtest_brief=1 $(ARGS))
 	test/guide/cli_test.sh $(BUILD)/$(WAY)/recommender
-	test/guide/tutorials_test.sh $(BUILD)/$(WAY) $(TUTORIALS)
+	test/guide/examples_test.sh $(BUILD)/$(WAY) $(EXAMPLES)
 	test/build/mistakes_test.sh
 	test/compat/compat_test.sh
-	python3 test/doc/manual_test.py
+	python3 -m unittest discover -s test/doc -p '*_test.py'
+
+suite: $(BUILD)/quick/test/$(NAME)_test ## Build and run one file of tests on the CPU: make suite NAME=sort/top_k
+	$< $(ARGS)
 
 test-clients: ## Build clients in every way: installed, by each compiler, for each architecture
 	test/install/install_test.sh
@@ -109,6 +113,9 @@ test-python: ## Open checkpoints with Python's safetensors package
 	@$(BUILD_ALL) $(BUILD)/$(WAY)/recommender
 	rm -rf $(BUILD)/model && $(BUILD)/$(WAY)/recommender --epochs 1 --save $(BUILD)/model >/dev/null
 	$(DEV_TOOLS)/python test/io/python_test.py $(BUILD)/model/*
+
+test-package: $(filter $(DEV_TOOLS)/python,$(PYTHON)) ## Build an sdist and a wheel, and run that elsewhere
+	test/install/package_test.sh $(PYTHON)
 
 test-torch: torch ## Build and test the PyTorch package: make test-torch [PYTHON=python3]
 	PYTHONPATH=$(abspath $(BUILD)/site) $(PYTHON) -m pytest -q -p no:cacheprovider test/torch $(ARGS)
@@ -128,7 +135,7 @@ bench-torch: torch ## Time training steps and serving from Python, on a GPU
 	PYTHONPATH=$(BUILD)/site:$$PYTHONPATH $(PYTHON) test/bench/many_tables.py $(BUILD)/bench_tables.json
 	PYTHONPATH=$(BUILD)/site:$$PYTHONPATH $(PYTHON) test/bench/serving.py $(BUILD)/bench_serving.json
 
-bench-page: ## Rewrite the figures and charts of doc/benchmarks.md from the last `make bench`
+bench-page: ## Rewrite the figures and charts of the manual from the last `make bench`
 	$(PYTHON) test/bench/publish.py $(BUILD)/bench.json
 
 lint: ## Check format, clang-tidy, ruff and mypy
@@ -137,15 +144,17 @@ lint: ## Check format, clang-tidy, ruff and mypy
 	$(DEV_TOOLS)/ruff format --check --no-cache .
 	$(DEV_TOOLS)/ruff check --no-cache .
 	$(DEV_TOOLS)/mypy --strict --ignore-missing-imports --allow-untyped-calls \
-	  --cache-dir=$(BUILD)/mypy guide/torch/src guide/torch/*.py test/bench
+	  --cache-dir=$(BUILD)/mypy guide doc/site test/bench
 
 format: ## Format the sources
 	$(DEV_TOOLS)/clang-format -i $(SOURCES)
 	$(DEV_TOOLS)/ruff format --no-cache .
 
-doc: ## Build the reference into build/doc
-	@mkdir -p $(BUILD)
-	DOC_DIR=$(BUILD) doxygen doc/Doxyfile
+doc: export DOC_DIR := $(abspath $(BUILD))
+doc: $(DEV_TOOLS)/python ## Build the manual and both references into a site, at build/doc/index.html
+	doxygen doc/site/Doxyfile
+	$(DEV_TOOLS)/sphinx-build -q -W -E -c doc/site -d $(BUILD)/doctrees . $(BUILD)/doc
+	cp $(BUILD)/doc/README.html $(BUILD)/doc/index.html
 
 clean: ## Remove everything that was built
 	rm -rf $(BUILD)
@@ -156,6 +165,7 @@ announce:
 $(DEV_TOOLS)/python:
 	@$(MAKE) --no-print-directory setup-dev
 
+torch: export CUDAARCHS ?= $(MSHADOW_CUDA_ARCH:sm_%=%)
 torch: $(filter $(DEV_TOOLS)/python,$(PYTHON))
 	$(PYTHON) -m pip install --quiet --no-build-isolation --no-deps --upgrade --target $(BUILD)/site \
 	  -Cbuild-dir=$(abspath $(BUILD))/torch -Ccmake.build-type=None \
@@ -173,6 +183,8 @@ arch/%:
 	$(NVCC) $(MSHADOW_COMMON_FLAGS) -arch=sm_$* -Werror=all-warnings $(CUDAFLAGS) -x cu -cubin guide/manual.cc -o /dev/null
 
 tidy/guide/torch/%: TIDY_FLAGS = $(subst -I,-isystem ,$(shell $(PYTHON) -m pybind11 --includes))
+TORCH_INCLUDES = $(shell $(PYTHON) -c 'import torch; print("-isystem", *torch.__path__)')/include
+tidy/guide/gated_norm/binding.%: TIDY_FLAGS = $(TORCH_INCLUDES)
 tidy/%.cc:
 	$(DEV_TOOLS)/clang-tidy --quiet $*.cc -- -std=c++17 -I. $(MSHADOW_COMPAT_FLAGS) $(EIGEN_FLAGS) \
 	  -DMSHADOW_USE_CBLAS=1 $(TIDY_FLAGS)
@@ -180,7 +192,7 @@ tidy/%.cc:
 CUDA_ROOT = $(abspath $(dir $(realpath $(NVCC)))..)
 tidy/%.cu:
 	$(if $(NVCC),$(DEV_TOOLS)/clang-tidy --quiet $*.cu -- -std=c++17 -I. --cuda-host-only \
-	  --cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl)
+	  --cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl $(TIDY_FLAGS))
 
 objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
 
@@ -192,7 +204,7 @@ $(BUILD)/$(1)/recommender: $(call objects,$(1),$(TRAINER))
 	@$$(LINK_$(1)) -o $$@
 $(BUILD)/$(1)/convnet: $(call objects,$(1),guide/convnet/main.cc)
 	@$$(LINK_$(1)) -o $$@
-$(addprefix $(BUILD)/$(1)/,start $(TUTORIALS)): $(BUILD)/$(1)/%: $(call objects,$(1),guide/%.cc)
+$(addprefix $(BUILD)/$(1)/,start embeddings $(EXAMPLES)): $(BUILD)/$(1)/%: $(call objects,$(1),guide/%.cc)
 	@$$(LINK_$(1)) -o $$@
 $(BUILD)/$(1)/tests: $(call objects,$(1),$(TESTS_$(1)))
 	@$$(LINK_$(1)) -lgmock -lgtest_main -lgtest -o $$@
@@ -200,6 +212,10 @@ $(BUILD)/$(1)/benchmarks: $(call objects,cpu,$(filter test/bench/%.cc,$(SOURCES)
 	@$$(LINK_$(1)) -lbenchmark $$(ABSL_LIBS) -o $$@
 endef
 $(foreach way,$(WAYS),$(eval $(call RULES,$(way))))
+.PRECIOUS: $(BUILD)/quick/%.o
+$(BUILD)/quick/test/%_test: $(call objects,quick,test/%_test.cc test/io/disk.cc)
+	@$(LINK_cpu) -lgmock -lgtest_main -lgtest -o $@
+$(BUILD)/quick/test/guide/ratings_test: $(call objects,quick,$(filter-out %/main.cc,$(TRAINER)))
 # Without a GPU it still trains, so it stays optimised.
 $(BUILD)/gpu/guide/convnet/%: CUDAFLAGS =
 # nvcc cannot redefine a function that the C library fortifies.

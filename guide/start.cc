@@ -6,11 +6,11 @@
 using namespace mshadow;
 using namespace mshadow::expr;
 
-template <typename xpu>  // cpu or gpu
+template <typename xpu>
 void Train(Tensor<xpu, 1, int64_t> ids, Tensor<xpu, 2> out) {
   kv::TableOptions options;
   options.dim = out.size(1);
-  kv::HashTable<xpu, int64_t> table(options);
+  kv::HashTable<xpu, int64_t> table(options);  // xpu is cpu or gpu
   TensorContainer<xpu, 1, int32_t> rows(ids.shape_);
   table.FindOrInsertRows(ids, rows);  // any 64-bit ids, to row numbers
   table.Update(kv::Sgd(0.25), rows, kv::lookup(table, ids) - 1);

@@ -28,6 +28,9 @@ history = kv.DynamicEmbeddingBag(64, device=device)
 history.table = frozen.table  # The two are now tied, as by a shared weight.
 
 with tempfile.TemporaryDirectory() as folder:
+    torch.save(model.state_dict(), f"{folder}/model.pt")
+    model.load_state_dict(torch.load(f"{folder}/model.pt"))
+
     weights, settings = get_state_dict(model, optimizer)
     dcp.save({"model": weights, "optimizer": settings}, checkpoint_id=folder)
 

@@ -158,7 +158,7 @@ detail::Tuple<detail::KeptType<Sources>...> tuple(const Sources&... sources) {
 /// the first and without waiting. Every right side reads the old values, and a tensor among them is
 /// copied. They may differ in element type. They have one shape, or that shape less its last axis,
 /// for one result a row.
-/// \throws Error, when assigned to, if shapes differ or two of the tensors overlap.
+/// \throws Error at the assignment if shapes differ or two of the tensors overlap.
 template <typename R, typename Device, int dim, typename DType, typename... Others>
 auto tie(const TRValue<R, Device, dim, DType>& first, const Others&... others) {
   static_assert(

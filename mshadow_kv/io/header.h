@@ -62,7 +62,7 @@ class Header : public TensorHeader {
 namespace mshadow::kv {
 
 /// Reads the header of a checkpoint, and none of its tensors.
-/// \throws Error, naming the file and the cause, if the header is damaged, of a newer format, or
+/// \throws Error with the file and the cause, if the header is damaged, of a newer format, or
 /// does not fit the file's size.
 inline CheckpointInfo Inspect(const std::string& path) {
   const detail::io::InputFile file("kv::Inspect", path);

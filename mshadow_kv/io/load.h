@@ -137,9 +137,9 @@ namespace kv {
 /// checked, and see the table as it was or as it becomes. For that it may hold the file in memory;
 /// if there is too little, they wait while it is read a second time.
 /// \return the file's header, notes included
-/// \throws Error, naming the file and the cause, if it is damaged, of a newer format, out of order,
-/// of other types or widths, or has too many keys; or if memory runs out. The table is then as it
-/// was, unless a file that was checked fails to read again, which the message says.
+/// \throws Error with the file and the cause, if it is damaged, of a newer format, out of
+/// order, of other types or widths, or has too many keys; or if memory runs out. The table is then
+/// as it was, unless a file that was checked fails to read again, which the message says.
 template <typename Device, typename Key, typename DType>
 CheckpointInfo Load(HashTable<Device, Key, DType>& table, const std::string& path,
                     const LoadOptions& options = {}) {

@@ -89,7 +89,7 @@ namespace kv {
 /// Inserts the entries of `files`, in order, or those of them that `shard` owns. The last duplicate
 /// wins, and nothing waits for admission or is evicted. It is one step, and it waits. Scores are
 /// taken as by HashTable::Insert() of entries, so they order eviction and Expire() ignores them.
-/// \throws Error, naming a file, if the sizes do not agree exactly or the keys do not fit. The
+/// \throws Error with the file, if the sizes do not agree exactly or the keys do not fit. The
 /// table is then as it was.
 template <typename Device, typename Key, typename DType>
 void ImportRaw(HashTable<Device, Key, DType>& table, const std::vector<RawFiles>& files,
@@ -136,7 +136,7 @@ void ImportRaw(HashTable<Device, Key, DType>& table, const RawFiles& files,
 /// Writes the table's keys, rows and, if `files` names a place for them, scores. It waits. The
 /// files are of one instant, and are all replaced or none is. A kill at that moment leaves no file
 /// of keys, and the old files beside their paths.
-/// \throws Error, naming the file and the cause.
+/// \throws Error with the file and the cause.
 template <typename Device, typename Key, typename DType>
 void ExportRaw(const HashTable<Device, Key, DType>& table, const RawFiles& files) {
   namespace io = detail::io;

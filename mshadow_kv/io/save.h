@@ -60,7 +60,7 @@ namespace kv {
 /// \param table the table
 /// \param path the file; `<path>.partial` exists while it is written
 /// \param notes up to 1,000 texts that Inspect() and Load() give back
-/// \throws Error that names the file and the cause.
+/// \throws Error with the file and the cause.
 template <typename Device, typename Key, typename DType>
 void Save(const HashTable<Device, Key, DType>& table, const std::string& path,
           const Notes& notes = {}) {

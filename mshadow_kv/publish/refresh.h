@@ -146,7 +146,7 @@ namespace kv {
 /// checked before any table changes, and is then written a few thousand rows at a time. So a reader
 /// never waits for a file, and sees each row old or new.
 /// \return that publication, whose number is 0 if there is none yet
-/// \throws Error, naming the file and the cause, if the folder is not there; if a publication is
+/// \throws Error with the file and the cause, if the folder is not there; if a publication is
 /// damaged, half written, out of order, of a newer format, or of other types or widths; or if
 /// memory runs out. The tables then go on serving the last one that was sound.
 inline Publication Refresh(const std::vector<Subscriber>& tables, const std::string& folder) {

@@ -44,7 +44,7 @@ class ServingTable {
       : dim_(dim), type_(type), bytes_(OptionsFor(dim, type, stream), stream) {}
 
   /// Sets the row of each key, as Quantize() makes it. The last duplicate wins. It waits.
-  /// \throws Error, naming a key, if its row cannot be quantized. The table is then as it was.
+  /// \throws Error with the key, if its row cannot be quantized. The table is then as it was.
   template <typename DType>
   void Insert(const Keys& keys, const Tensor<Device, 2, DType>& values) {
     const detail::FairLock::WriteGuard turn(subscription_->turn, kInsert);

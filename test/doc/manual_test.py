@@ -7,8 +7,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "doc").glob("*.md"))]
 SOURCES = {
-    "cpp": ["guide/*.cc"],
-    "python": ["guide/torch/*.py", "test/io/python_test.py"],
+    "cpp": ["guide/*.cc", "guide/gated_norm/*.h", "guide/gated_norm/*.cc"],
+    "python": ["guide/*/*.py", "guide/torch/shop/*.py", "test/io/python_test.py"],
     "cmake": ["test/install/*/CMakeLists.txt"],
     "make": ["test/install/*/Makefile"],
 }
@@ -27,7 +27,7 @@ class Manual(unittest.TestCase):
     def test_code_is_quoted_from_programs(self):
         for page in PAGES:
             for language, code in re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL):
-                if language in ("sh", "text"):
+                if language in ("console", "sh", "text"):
                     continue
                 files = [file for pattern in SOURCES[language] for file in ROOT.glob(pattern)]
                 with self.subTest(page=page.name, code=code):
@@ -40,6 +40,16 @@ class Manual(unittest.TestCase):
                 with self.subTest(page=page.name, link=(path, anchor)):
                     self.assertTrue(target.exists())
                     self.assertTrue(not anchor or anchor in anchors(target))
+
+    def test_errors_are_quoted_from_the_source(self):
+        patterns = ["mshadow_kv/*/*.h", "guide/torch/native/*.h", "guide/torch/src/*/*.py"]
+        files = [file for pattern in [*patterns, "guide/*/*.txt"] for file in ROOT.glob(pattern)]
+        source = re.sub(r'"\s+f?"', "", "".join(file.read_text() for file in files))
+        messages = re.findall(r"^\| `(.*?)` \|", (ROOT / "doc/errors.md").read_text(), re.MULTILINE)
+        self.assertTrue(messages)
+        for message in messages:
+            pattern = "(?s:.{1,80})".join(re.escape(part) for part in message.split("…"))
+            self.assertTrue(re.search(pattern, source), message)
 
     def test_the_readme_lists_every_page(self):
         for page in PAGES[1:]:

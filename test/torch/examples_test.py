@@ -15,6 +15,7 @@ def test_the_click_model_learns(device, sharded):
     assert loss < baseline - 0.03
 
 
-def test_the_tour_prints_what_it_says():
-    said = re.findall(r"^print.*  # (.*)", (GUIDE / "tour.py").read_text(), re.MULTILINE)
-    assert run(0, GUIDE / "tour.py").splitlines() == said
+@pytest.mark.parametrize("name", ["start.py", "tour.py"])
+def test_an_example_prints_what_it_says(name):
+    said = re.findall(r"^print.*  # (.*)", (GUIDE / name).read_text(), re.MULTILINE)
+    assert run(0, GUIDE / name).splitlines() == said

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# tutorials_test.sh FOLDER NAME...: checks that the tutorials that were built into the folder print
+# examples_test.sh FOLDER NAME...: checks that the examples that were built into the folder print
 # what their comments say, and that the network learns from a slice of its data.
 set -euo pipefail
 for name in "${@:2}"; do
@@ -7,4 +7,4 @@ for name in "${@:2}"; do
 done
 "$1/convnet" --images 4020 --epochs 2 | awk 'END { exit !($NF > 0.75) }'
 { "$1/convnet" --data "$1" 2>&1 || true; } | grep -q 'cannot open'
-echo "tutorials_test: passed"
+echo "examples_test: passed"

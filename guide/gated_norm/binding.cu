@@ -1,0 +1,2 @@
+// PyTorch hands a file to nvcc by its suffix.
+#include "binding.cc"  // NOLINT(bugprone-suspicious-include)
