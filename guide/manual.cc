@@ -1,4 +1,5 @@
-// The manual's examples that no tutorial has. `make manual` runs them, on the GPU if there is one.
+// The manual's examples that no other program has. `make manual` runs them, on the GPU if there is
+// one.
 #include <filesystem>
 
 #include "guide/tutorial.h"

@@ -1,4 +1,4 @@
-// What the tutorials share: tensors from lists, printing, and the choice of a device.
+// What the examples share: tensors from lists, printing, and the choice of a device.
 #pragma once
 
 #include <iostream>
