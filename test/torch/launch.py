@@ -14,6 +14,9 @@ import torch
 import torch.distributed as dist
 
 SECONDS = 120
+# If a DistributedDataParallel is the last owner of a group, freeing it joins Gloo's threads under
+# Python's lock, for which they may be waiting. So a worker keeps its group until it exits.
+_GROUPS = []
 
 
 def run(workers, *script):
@@ -54,6 +57,7 @@ def _work(rank, count, folder, job, arguments):
     try:
         store = (folder / "store").as_uri()
         dist.init_process_group("gloo", store, timedelta(seconds=SECONDS / 2), count, rank)
+        _GROUPS.append(dist.group.WORLD)
         torch.save(job(*arguments), folder / f"{rank}.pt")
         if dist.is_initialized():
             dist.barrier()
