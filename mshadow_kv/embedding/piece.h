@@ -129,6 +129,13 @@ MSHADOW_XINLINE auto ColumnOf(const Src& src, int64_t x) {
   }
 }
 
+/// `body(src)`. A source whose loads depend on a setting overloads it, to test that just once.
+MSHADOW_ANY_CALLEE
+template <typename Src, typename Body>
+MSHADOW_XINLINE auto Specialized(const Src& src, const Body& body) {
+  return body(src);
+}
+
 template <typename Acc, typename Column>
 MSHADOW_XINLINE auto SumTerms(const Column& column, const uint32_t* terms, int count) {
   return SumInOrder<kInFlightFrom<Column>>(
@@ -136,6 +143,7 @@ MSHADOW_XINLINE auto SumTerms(const Column& column, const uint32_t* terms, int c
       [](int /*k*/, const auto& packet) { return CastPacket<Acc>(packet); });
 }
 
+/// A column that tests its rows by itself overloads it.
 template <typename Column>
 MSHADOW_XINLINE auto PacketOrZeros(const Column& column, uint32_t row) {
   return row != kNoTerm ? column(row) : decltype(column(0)){};
@@ -173,8 +181,10 @@ struct RunSummer {
   template <typename Term>
   MSHADOW_XINLINE auto SumOf(const Term* terms, uint32_t count) const {
     return [this, terms, count](int64_t x, auto width) {
-      return SumTerms<Acc>(ColumnOf<decltype(width)::kItems>(src, x), terms,
-                           static_cast<int>(count));
+      return Specialized(src, [&](const auto& rows) {
+        return SumTerms<Acc>(ColumnOf<decltype(width)::kItems>(rows, x), terms,
+                             static_cast<int>(count));
+      });
     };
   }
 

@@ -43,6 +43,18 @@ MSHADOW_XINLINE constexpr int ElementBits(kv::RowType type) {
   return type == kv::RowType::kFloat32 ? 32 : 16;
 }
 
+/// Calls `body` with `type` as a `std::integral_constant`.
+MSHADOW_ANY_CALLEE
+template <typename Body>
+MSHADOW_XINLINE auto WithRowType(kv::RowType type, const Body& body) {
+  using kv::RowType;
+  if (type == RowType::kInt8) return body(std::integral_constant<RowType, RowType::kInt8>());
+  if (type == RowType::kInt4) return body(std::integral_constant<RowType, RowType::kInt4>());
+  if (type == RowType::kFloat16) return body(std::integral_constant<RowType, RowType::kFloat16>());
+  if (type == RowType::kFloat32) return body(std::integral_constant<RowType, RowType::kFloat32>());
+  return body(std::integral_constant<RowType, RowType::kBfloat16>());
+}
+
 /// The bytes of `n` elements, without a scale or a bias.
 MSHADOW_XINLINE constexpr int64_t ElementBytes(kv::RowType type, int64_t n) {
   return (n * ElementBits(type) + 7) >> 3;
@@ -97,16 +109,33 @@ struct EncodedPacket {
   MSHADOW_XINLINE Packet<float, n> FromCodes() const {
     const auto halves = BitCast<Packet<half::half_t, 2>>(scale_and_bias);
     const float scale = halves[0], bias = halves[1];
-    const auto bytes = BitCast<Packet<uint8_t, 4 * words>>(bits);
-    Packet<uint16_t, (n + 1) / 2> pairs;  // Nibbles, spread to a byte each.
-    MSHADOW_UNROLL
-    for (int i = 0; i < (n + 1) / 2; ++i) pairs[i] = (bytes[i] | bytes[i] << 4) & 0x0f0f;
-    const auto nibbles = BitCast<Packet<uint8_t, sizeof(pairs)>>(pairs);
     Packet<float, n> elements;
     // The product is exact, so a fused multiply-add gives the same bits.
+    const auto codes = Codes<width>();
     MSHADOW_UNROLL
-    for (int i = 0; i < n; ++i) elements[i] = scale * (width == 8 ? bytes[i] : nibbles[i]) + bias;
+    for (int i = 0; i < n; ++i) elements[i] = scale * codes[i] + bias;
     return elements;
+  }
+
+  template <int width>
+  MSHADOW_XINLINE Packet<float, n> Codes() const {
+    Packet<float, n> codes;
+#ifdef __CUDA_ARCH__
+    // As the low bits of 2^23, since the GPU converts integers at a quarter of its speed.
+    MSHADOW_UNROLL
+    for (int i = 0; i < n; ++i) {
+      const uint32_t word = bits[i * width / 32], byte = i * width / 8 % 4;
+      const uint32_t bytes = width == 8 ? word : word >> i % 2 * 4 & 0x0f0f0f0fU;
+      codes[i] = BitCast<float>(__byte_perm(bytes, 0x4b000000U, 0x7440 + byte)) - 0x1p23F;
+    }
+#else
+    const auto bytes = BitCast<Packet<uint8_t, 4 * words>>(bits);
+    Packet<uint16_t, (n + 1) / 2> pairs;  // Nibbles, spread to a byte each.
+    for (int i = 0; i < (n + 1) / 2; ++i) pairs[i] = (bytes[i] | bytes[i] << 4) & 0x0f0f;
+    const auto nibbles = BitCast<Packet<uint8_t, sizeof(pairs)>>(pairs);
+    for (int i = 0; i < n; ++i) codes[i] = width == 8 ? bytes[i] : nibbles[i];
+#endif
+    return codes;
   }
 
   template <typename T>
@@ -138,6 +167,9 @@ struct QuantizedMatrix {
   kv::RowType type;
 
   MSHADOW_XINLINE uint8_t* Row(int64_t y) const { return data + y * pitch; }
+  MSHADOW_XINLINE QuantizedMatrix As(kv::RowType known) const {
+    return {data, rows, cols, pitch, known};
+  }
   MSHADOW_XINLINE DType Eval(int64_t y, int64_t x) const { return Load<1>(y, x)[0]; }
 
   template <int n>
@@ -146,10 +178,16 @@ struct QuantizedMatrix {
   }
 
   template <int n>
+  MSHADOW_XINLINE Encoded<n> Zeros() const {
+    const bool narrowed = kIsNarrowFloat<DType> && type == kv::RowType::kFloat32;
+    return {{}, 0, narrowed ? kRowTypeOf<DType> : type};
+  }
+
+  template <int n>
   MSHADOW_XINLINE Encoded<n> Fetch(int64_t y, int64_t x) const {
     using kv::RowType;
     const uint8_t* row = Row(y);
-    Encoded<n> packet{{}, 0, type};
+    Encoded<n> packet = Zeros<n>();
     if (type == RowType::kInt8) {
       ReadElements<RowType::kInt8, n>(&packet.bits, row, x);
       Read<AccessBytes(RowType::kInt8, n), 4>(&packet.scale_and_bias, row + cols);
@@ -165,7 +203,6 @@ struct QuantizedMatrix {
       ReadElements<RowType::kFloat32, n>(&wide, row, x);
       const auto narrow = CastPacket<DType>(wide);
       memcpy(&packet.bits, &narrow, sizeof(narrow));
-      packet.type = kRowTypeOf<DType>;
     } else {
       ReadElements<RowType::kFloat32, n>(&packet.bits, row, x);
     }
@@ -239,10 +276,35 @@ struct QuantizedMatrix {
   }
 };
 
+/// A test of the type at each load would make the GPU's loads wait for each other.
+MSHADOW_ANY_CALLEE
+template <typename DType, typename Body>
+MSHADOW_XINLINE auto Specialized(const QuantizedMatrix<DType>& src, const Body& body) {
+#ifdef __CUDA_ARCH__
+  return WithRowType(src.type, [&](auto known) { return body(src.As(decltype(known)::value)); });
+#else
+  return body(src);
+#endif
+}
+
 /// Sums take their terms encoded, and widen them once all are loaded.
 template <int n, typename DType>
-MSHADOW_XINLINE auto ColumnOf(const QuantizedMatrix<DType>& src, int64_t x) {
-  return [&src, x](uint32_t row) { return src.template Fetch<n>(row, x); };
+struct EncodedColumn {
+  const QuantizedMatrix<DType>& src;
+  int64_t x;
+
+  MSHADOW_XINLINE auto operator()(uint32_t row) const { return src.template Fetch<n>(row, x); }
+
+  /// Any row past the last is zeros, as are those of no term.
+  MSHADOW_XINLINE friend auto PacketOrZeros(const EncodedColumn& column, uint32_t row) {
+    return row < static_cast<uint32_t>(column.src.rows) ? column(row)
+                                                        : column.src.template Zeros<n>();
+  }
+};
+
+template <int n, typename DType>
+MSHADOW_XINLINE EncodedColumn<n, DType> ColumnOf(const QuantizedMatrix<DType>& src, int64_t x) {
+  return {src, x};
 }
 
 template <typename Device>

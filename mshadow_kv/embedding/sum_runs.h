@@ -17,6 +17,9 @@
 
 namespace mshadow::detail {
 
+template <typename List>
+inline constexpr int kSmallestTile = 1;
+
 /// Calls `emit` with each piece of `run` that begins in items [begin, end).
 MSHADOW_ANY_CALLEE
 template <typename Emit>
@@ -93,7 +96,8 @@ void SumInTiles(const Call<gpu>& call, const List& list, const Summer& summer) {
   const int groups = SumTuning::kThreads >> log_lanes;
   // A small batch gets smaller tiles, so that the whole GPU has work.
   const int64_t spread =
-      CeilDiv(list.size, int64_t{Multiprocessors(call)} * SumTuning::kBlocksEach);
+      Max<int64_t>(CeilDiv(list.size, int64_t{Multiprocessors(call)} * SumTuning::kBlocksEach),
+                   kSmallestTile<List>);
   const int tile = static_cast<int>(Min<int64_t>(
       Min(groups * List::kItemsPerGroup, SumTuning::kLargestTile), RoundUp(spread, groups)));
   [[maybe_unused]] const size_t shared_bytes =

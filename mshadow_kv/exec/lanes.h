@@ -41,7 +41,15 @@ class Lanes {
 #endif
 
   MSHADOW_XINLINE int count() const { return count_; }
+  MSHADOW_XINLINE int index() const { return index_; }
   MSHADOW_XINLINE bool leader() const { return index_ == 0; }
+
+  /// Lets the lanes see what the others have written.
+  MSHADOW_XINLINE void Sync() const {
+#ifdef __CUDA_ARCH__
+    __syncwarp(mask_);
+#endif
+  }
 
   /// Runs `body(x, Width<m>)` for each of this lane's shares of a row: packets of `n` items, then
   /// single items.

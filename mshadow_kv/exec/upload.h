@@ -9,8 +9,8 @@
 
 namespace mshadow::detail {
 
-/// A copy on the device that never changes. Making it neither waits for the call's stream nor
-/// joins a capture of it; destroying it waits for every kernel that might read it.
+/// A copy on the device that the host never changes. Making it neither waits for the call's stream
+/// nor joins a capture of it; destroying it waits for every kernel that might read it.
 template <typename T>
 class ConstantList {
  public:
@@ -22,7 +22,7 @@ class ConstantList {
     Fill(call, items.data());
   }
 
-  const T* data() const { return block_.As<T>(); }
+  T* data() const { return block_.As<T>(); }
 
  private:
   void Fill(const Call<cpu>& /*call*/, const T* items) {
@@ -50,11 +50,12 @@ struct alignas(16) UploadWord {
   uint64_t halves[2];
 };
 
-#if MSHADOW_CUDA_KERNELS
 struct NoProgram {
-  __device__ void operator()(GpuTeam& /*team*/) const {}
+  template <typename Team>
+  MSHADOW_XINLINE void operator()(Team& /*team*/) const {}
 };
 
+#if MSHADOW_CUDA_KERNELS
 template <int most, typename Program>
 __global__ void __launch_bounds__(GpuTeam::kThreads)
     UploadKernel(const __grid_constant__ Packet<UploadWord, most> words, int count, UploadWord* to,

@@ -2,38 +2,25 @@
 /// A lookup's output: a row for each sample with its features side by side, or one for each key.
 #pragma once
 
+#include "short_bags.h"
 #include "table_summer.h"
 
 namespace mshadow::detail {
 
-/// A feature that follows one of odd width starts anywhere.
-template <typename DType, int n>
-MSHADOW_XINLINE void StoreAnywhere(DType* at, const Packet<DType, n>& packet) {
-#ifdef __CUDA_ARCH__
-  if (reinterpret_cast<uintptr_t>(at) % PacketAlignment(n, sizeof(DType)) != 0) {
-    MSHADOW_UNROLL
-    for (int i = 0; i < n; ++i) at[i] = packet[i];
-    return;
-  }
-#endif
-  StorePacket(at, packet);
-}
-
-/// The bags of a piece or less, empty ones too, whatever their widths. An item is one slot of a few
-/// samples: their loads overlap even where each bag has one key, and neighbours write whole lines.
-template <int packet, typename Key, typename DType, typename Lookup>
+/// The short bags of all features, whatever their widths. An item is one slot of a few samples.
+template <int packet, typename Key, typename DType>
 struct PoolShortBags {
   static constexpr int kSamples = 4;
   /// A tile's items, a block of ForEach(), have the same few features, and so end together.
   static constexpr int kLogTile = 8, kLogMostSlots = 5;
 
-  Lookup lookup;
+  LookupView<Key, DType> lookup;
   Matrix<DType> out;
   uint32_t slots;
   int log_slots;  ///< Of a tile.
   Divider tiles_across;
 
-  PoolShortBags(const Lookup& view, const Matrix<DType>& to, int64_t slot_count)
+  PoolShortBags(const LookupView<Key, DType>& view, const Matrix<DType>& to, int64_t slot_count)
       : lookup(view),
         out(to),
         slots(static_cast<uint32_t>(slot_count)),
@@ -52,104 +39,99 @@ struct PoolShortBags {
     const int64_t first = ((down << (kLogTile - log_slots)) + (within >> log_slots)) * kSamples;
     if (slot >= slots || first >= out.rows) return;
     const uint32_t f = lookup.group.slot_features[slot];
-    const uint32_t own = lookup.group.features[f].packet;
-    own == packet       ? Pool<packet>(f, slot, first)
-    : own == packet / 2 ? Pool<packet / 2>(f, slot, first)
-                        : Pool<1>(f, slot, first);
-  }
-
-  template <int n>
-  MSHADOW_XINLINE void Pool(uint32_t f, uint32_t slot, int64_t first) const {
-    const LookupRecord<Key>& record = lookup.record;
     const FeatureView<Key, DType>& feature = lookup.group.features[f];
-    const auto bag = static_cast<uint32_t>(f * out.rows + first);
-    const auto samples = static_cast<uint32_t>(Min<int64_t>(kSamples, out.rows - first));
-    const uint32_t x = (slot - feature.first_slot) * n;
-    const bool valid = record.valid();
-    uint32_t offsets[kSamples + 1], rounds = 0;
-    MSHADOW_UNROLL
-    for (uint32_t k = 0; k <= kSamples; ++k)
-      offsets[k] = valid ? record.offsets[bag + Min(k, samples)] : 0;
-    const auto length = [&](int k) { return offsets[k + 1] - offsets[k]; };
-    MSHADOW_UNROLL
-    for (int k = 0; k < kSamples; ++k)
-      rounds = Max(rounds, length(k) <= kPieceTerms ? length(k) : 0);
-
-    const auto rows = lookup.RowsOf(feature);
-    const auto column = ColumnOf<n>(rows, x);
-    using Term = decltype(column(0));
-    Packet<Accumulator<DType>, n> sums[kSamples] = {};
-    MSHADOW_ROLLED
-    for (uint32_t round = 0; round < rounds; ++round) {
-      int32_t found[kSamples];
-      Term terms[kSamples];
-      MSHADOW_UNROLL
-      for (int k = 0; k < kSamples; ++k)
-        found[k] = round < length(k) ? record.rows[offsets[k] + round] : kNoRow;
-      MSHADOW_UNROLL
-      for (int k = 0; k < kSamples; ++k) terms[k] = found[k] >= 0 ? column(found[k]) : Term{};
-      MSHADOW_UNROLL
-      for (int k = 0; k < kSamples; ++k) {
-        const float weight = found[k] >= 0 ? record.Weight(offsets[k] + round) : 0;
-        sums[k] += CastPacket<Accumulator<DType>>(terms[k]) * weight;
-      }
-    }
-    DType* to = out.Row(first) + feature.column + x;
-    const bool mean = feature.mean && valid;
-    MSHADOW_UNROLL
-    for (uint32_t k = 0; k < kSamples; ++k) {
-      if (k >= samples || length(k) > kPieceTerms) continue;
-      StoreAnywhere(to + k * out.stride,
-                    Divided<DType>(sums[k], mean ? record.CountOf(bag + k) : 1));
-    }
+    const auto count = static_cast<uint32_t>(Min<int64_t>(kSamples, out.rows - first));
+    PoolSlot<packet>(Bags(lookup.record, f * out.rows + first, count, feature.mean), count, feature,
+                     lookup.RowsOf(feature), slot - feature.first_slot, out.Row(first), out.stride);
   }
+
+ private:
+  struct Bags {
+    static constexpr int kAtOnce = kSamples;
+
+    const LookupRecord<Key>& record;
+    uint32_t first;
+    bool mean;
+    uint32_t offsets[kSamples + 1];
+
+    MSHADOW_XINLINE Bags(const LookupRecord<Key>& of, int64_t bag, uint32_t count, bool is_mean)
+        : record(of), first(static_cast<uint32_t>(bag)) {
+      const bool valid = record.valid();
+      mean = is_mean && valid;
+      MSHADOW_UNROLL
+      for (uint32_t k = 0; k <= kSamples; ++k)
+        offsets[k] = valid ? record.offsets[first + Min(k, count)] : 0;
+    }
+
+    MSHADOW_XINLINE uint32_t Length(int k) const { return offsets[k + 1] - offsets[k]; }
+    MSHADOW_XINLINE int32_t Row(int k, uint32_t i) const { return record.rows[offsets[k] + i]; }
+    MSHADOW_XINLINE float Weight(int k, uint32_t i) const { return record.Weight(offsets[k] + i); }
+    MSHADOW_XINLINE uint32_t Divisor(int k) const { return mean ? record.CountOf(first + k) : 1; }
+  };
 };
 
-/// The other bags, as a list for SumRuns().
-template <typename Key, typename DType>
+/// The other bags, as a list for SumRuns(). `keys` knows how many of them are `used()`, the
+/// `BagOf(i)` each, and its `TermOf(bag, i, counted)`.
+template <typename Keys>
 struct LongBags {
   static constexpr int kItemsPerGroup = 128;  ///< Most launches find no bag, and should end soon.
 
-  LookupView<Key, DType> lookup;
+  Keys keys;
   int64_t size;
 
-  MSHADOW_XINLINE ScaledRow<Accumulator<DType>> term(int64_t i) const {
-    const int32_t row = lookup.record.rows[i];
-    if (row < 0) return {kNoTerm, 0};
-    return {static_cast<uint32_t>(row), lookup.record.Weight(i)};
-  }
+  MSHADOW_XINLINE auto term(int64_t i) const { return keys.TermOf(keys.BagOf(i), i, true); }
 
-  MSHADOW_XINLINE int64_t used() const {
-    return lookup.record.flags->has_long_bags != 0 ? lookup.used() : 0;
-  }
-
-  /// Returns whether key `i` is in a long bag.
-  MSHADOW_ANY_CALLEE
-  template <typename Emit>
-  MSHADOW_XINLINE bool EmitAt(int64_t i, bool may_begin, const Emit& emit) const {
-    const uint32_t bag = lookup.record.bag_of[i];
-    const Run run{bag, lookup.record.offsets[bag], lookup.record.offsets[bag + 1]};
-    if (run.end - run.begin <= kPieceTerms) return false;
-    if (may_begin) EmitPieces(run, i, i + 1, emit);
-    return true;
-  }
+  MSHADOW_XINLINE static bool IsLong(const Run& bag) { return bag.end - bag.begin > kPieceTerms; }
 
   template <typename Emit>
   void Pieces(int64_t begin, int64_t end, const Emit& emit) const {
-    for (int64_t i = begin, last = Min(end, used()); i < last; ++i) EmitAt(i, true, emit);
+    end = Min(end, keys.used());
+    for (int64_t i = begin; i < end;) {
+      const Run bag = keys.BagOf(i);
+      if (IsLong(bag)) EmitPieces(bag, i, end, emit);
+      i = Max<int64_t>(i + 1, bag.end);
+    }
   }
 
 #if MSHADOW_CUDA_KERNELS
   template <typename Term, typename Emit>
   __device__ void Tile(int64_t begin, int64_t end, Term* terms, uint32_t* /*workspace*/,
                        const Emit& emit) const {
-    const int64_t reach = Min(used(), end + kPieceTerms);
+    const int64_t reach = Min(keys.used(), end + kPieceTerms);
     MSHADOW_ROLLED
     for (int64_t i = begin + threadIdx.x; i < reach; i += SumTuning::kThreads) {
-      if (EmitAt(i, i < end, emit)) terms[i - begin] = term(i);
+      const Run bag = keys.BagOf(i);
+      terms[i - begin] = IsLong(bag) ? keys.TermOf(bag, i, i < end) : Term{kNoTerm, 0};
+      if (IsLong(bag) && i < end) EmitPieces(bag, i, i + 1, emit);
     }
   }
 #endif
+};
+
+/// A few pieces. Smaller tiles would mostly repeat their neighbours' work.
+template <typename Keys>
+inline constexpr int kSmallestTile<LongBags<Keys>> = 4 * kPieceTerms;
+
+/// The keys of a lookup, for LongBags.
+template <typename Key, typename DType>
+struct RecordedKeys {
+  LookupView<Key, DType> lookup;
+
+  MSHADOW_XINLINE int64_t used() const {
+    return lookup.record.flags->has_long_bags != 0 ? lookup.used() : 0;
+  }
+
+  MSHADOW_XINLINE Run BagOf(int64_t i) const {
+    const uint32_t bag = lookup.record.bag_of[i];
+    return {bag, lookup.record.offsets[bag], lookup.record.offsets[bag + 1]};
+  }
+
+  MSHADOW_XINLINE ScaledRow<Accumulator<DType>> TermOf(const Run& /*bag*/, int64_t i,
+                                                       bool /*counted*/) const {
+    const int32_t row = lookup.record.rows[i];
+    if (row < 0) return {kNoTerm, 0};
+    return {static_cast<uint32_t>(row), lookup.record.Weight(i)};
+  }
 };
 
 /// A sink for one bag.
@@ -167,9 +149,9 @@ struct StoreBag {
   }
 };
 
-template <typename Device, typename DType, typename Lookup>
+template <typename Device, typename Key, typename DType>
 struct StoreBags {
-  Lookup lookup;
+  LookupView<Key, DType> lookup;
   Matrix<DType> out;
 
   MSHADOW_XINLINE const StoreBags& Ready() const { return *this; }
@@ -180,7 +162,7 @@ struct StoreBags {
     const uint32_t bag = piece.run.row;
     const auto [f, sample] = lookup.record.bags(bag);
     const auto& feature = lookup.group.features[f];
-    const RunSummer<n, decltype(lookup.RowsOf(feature)), StoreBag<DType>> summer{
+    const RunSummer<n, Matrix<DType>, StoreBag<DType>> summer{
         lookup.RowsOf(feature),
         {out.Row(sample) + feature.column, feature.mean ? lookup.record.CountOf(bag) : 1},
         ColumnsOfRow<n>(feature.width, Device::kDevCPU),
@@ -216,17 +198,16 @@ auto TreeForBags(Call<Device>& call, const FeatureLayout<Device, Key, DType>& la
       RoundUp(layout.widest, layout.kPacket));
 }
 
-/// `lookup` is a LookupView, or one that has its own `RowsOf()`.
-template <typename Device, typename Key, typename DType, typename Lookup>
+template <typename Device, typename Key, typename DType>
 void WritePooled(const Call<Device>& call, const FeatureLayout<Device, Key, DType>& layout,
-                 const Lookup& lookup, const Matrix<DType>& out,
+                 const LookupView<Key, DType>& lookup, const Matrix<DType>& out,
                  const PieceTree<Accumulator<DType>>& tree) {
   constexpr int kPacket = kPacketSize<Device, DType>;
-  const PoolShortBags<kPacket, Key, DType, Lookup> short_bags(lookup, out, layout.slots);
+  const PoolShortBags<kPacket, Key, DType> short_bags(lookup, out, layout.slots);
   ForEach(call, short_bags.items(), short_bags);
   if (tree.arrivals == nullptr) return;
-  RunSums(call, LongBags<Key, DType>{lookup, lookup.record.size},
-          TableSummer<kPacket, Accumulator<DType>, StoreBags<Device, DType, Lookup>>{
+  RunSums(call, LongBags<RecordedKeys<Key, DType>>{{lookup}, lookup.record.size},
+          TableSummer<kPacket, Accumulator<DType>, StoreBags<Device, Key, DType>>{
               {lookup, out}, layout.BusiestColumns(), tree});
 }
 

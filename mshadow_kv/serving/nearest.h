@@ -27,9 +27,6 @@ namespace detail {
 /// How a search is cut up to fit its scratch. With the quarter that an arena adds, and what the
 /// selections take, the two budgets come to under 256 MB.
 struct SearchBudget {
-  /// More queries at a time would gain nothing, as their products outlast the reading of the rows.
-  static constexpr int64_t kMostQueries = 256;
-
   int64_t bound_bytes = 120 << 20;
   int64_t scored_bytes = 48 << 20;
 

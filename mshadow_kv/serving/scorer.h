@@ -26,6 +26,9 @@ namespace detail {
 /// save scratch, and leave more rows to be scored a second time.
 inline constexpr int kStripRows = 64;
 
+/// More queries at a time would gain little, as their products outlast the reading of the rows.
+inline constexpr int64_t kMostQueries = 256;
+
 /// Queries are padded with zeros to a multiple of this, in number and in length.
 inline constexpr int kQueryPadding = 32;
 

@@ -146,9 +146,10 @@ TEST_F(QuantizedTest, ATableFindsWhatWasInsertedAndNotErased) {
 }
 
 TEST_F(QuantizedTest, AGroupHasTheBitsOfAGroupOfTheDecodedRows) {
-  const index_t n = 40, bags = 9;
+  const index_t n = 40;
   const auto keys = KeysOf(n + 5);
   for (int round = 0; round < Rounds(30); ++round) {
+    const index_t bags = round % 9 == 6 ? 2100 : Uniform(0, 40);
     std::vector<std::unique_ptr<Served>> served;
     std::vector<std::unique_ptr<Table>> plain;
     for (int t = 0; t < 3; ++t) {
@@ -171,13 +172,17 @@ TEST_F(QuantizedTest, AGroupHasTheBitsOfAGroupOfTheDecodedRows) {
         group_of(static_cast<kv::ServingGroup<xpu, int64_t, half_t>*>(nullptr), served);
     const auto reference = group_of(static_cast<kv::TableGroup<xpu, int64_t>*>(nullptr), plain);
 
-    const auto lengths = Tabulate<int64_t>(
-        4 * bags, [&](int64_t) { return Uniform(0, Uniform(0, 9) == 0 ? 100 : 3); });
-    const index_t size = std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
+    const auto lengths = Tabulate<int64_t>(4 * bags, [&](int64_t) {
+      return round % 9 < 4 ? Uniform(0, 1) : Uniform(0, Uniform(0, 9) == 0 ? 100 : 3);
+    });
+    std::vector<int64_t> offsets = {0};
+    std::partial_sum(lengths.begin(), lengths.end(), std::back_inserter(offsets));
+    const index_t size = round % 7 == 2 ? 4 * bags : offsets.back();
     kv::JaggedBatch<xpu, int64_t> batch{
         Make(Tabulate<int64_t>(size, [&](int64_t) { return keys[Uniform(0, n + 4)]; })), bags};
-    batch.lengths = Make(lengths);
-    batch.order = {2, 0, 3, 1};
+    if (round % 7 != 2)
+      (round % 4 < 2 ? batch.lengths : batch.offsets) = Make(round % 4 < 2 ? lengths : offsets);
+    if (round % 8 < 5) batch.order = {2, 0, 3, 1};
     batch.pooled = round % 5 != 0;
     if (round % 5 == 1) batch.weights = Make(Reals<float>(size));
     const auto shape = batch.pooled ? Shape2(bags, floats.width()) : Shape2(size, floats.widest());
@@ -185,17 +190,41 @@ TEST_F(QuantizedTest, AGroupHasTheBitsOfAGroupOfTheDecodedRows) {
     reference.Find(batch, expected);
     floats.Find(batch, ours);
     ASSERT_EQ(Bits(Read(ours)), Bits(Read(expected))) << "round " << round;
+    for (int t = 0; t < 3; ++t) {
+      EXPECT_EQ(served[t]->stats().lookups, plain[t]->stats().lookups) << "round " << round;
+      EXPECT_EQ(served[t]->stats().hits, plain[t]->stats().hits) << "round " << round;
+    }
     if (round % 2 == 0) {  // Rows of floats would be rounded before their sum.
       const auto narrow = Empty<half_t>(shape);
       halves.Find(batch, narrow);
       ASSERT_EQ(Bits(Read(narrow)), BitsAs<half_t>(Read(expected))) << "round " << round;
     }
-
-    batch.lengths = Make(std::vector<int64_t>(4 * bags, size + 1));
-    EXPECT_ERROR((floats.Find(batch, ours), Wait()), "ServingGroup: feature \"c\"");
-    EXPECT_THAT(Read(ours), Each(0));
     FreeTensors();
   }
+}
+
+TEST_F(QuantizedTest, AGroupNamesTheFeatureOfBadOffsetsAndStaysWithinItsMemory) {
+  const index_t n = 5000, bags = 6;
+  Served large(8, RowType::kInt8, stream()), empty(8, RowType::kFloat32, stream());
+  large.Insert(Make(KeysOf(n)), RowsOf(Reals<float>(n * 8), 8));
+  const kv::ServingGroup<xpu, int64_t> group({{"a", &large}, {"b", &empty}, {"c", &large}});
+  const auto out = Empty<float>(Shape2(bags, group.width()));
+  const auto error_of = [&](const std::vector<int64_t>& offsets) {
+    const kv::JaggedBatch<xpu, int64_t> batch{Make(KeysOf(200, n - 200)), bags, Make(offsets)};
+    return ErrorOf([&] { group.Find(batch, out), Wait(); });
+  };
+  const auto with = [&](int64_t step, int64_t at, int64_t value) {
+    return Tabulate<int64_t>(3 * bags + 1, [&](int64_t i) {
+      return i == at ? value : std::min<int64_t>(i * step, step > 12 ? 999 : 200);
+    });
+  };
+  EXPECT_EQ(error_of(with(12, 0, 0)), "no error");
+  EXPECT_THAT(error_of(with(12, 0, 1)), HasSubstr("\"a\": the offsets start at 1"));
+  EXPECT_THAT(error_of(with(12, 8, 3)), HasSubstr("\"b\": its bag 1 has offsets that fall"));
+  EXPECT_THAT(error_of(with(20, 0, 0)), HasSubstr("\"b\": the lengths do not add up"));
+  EXPECT_THAT(error_of(with(11, 0, 0)), HasSubstr("\"c\": the lengths do not add up"));
+  for (int round = 0; round < Rounds(60); ++round)
+    EXPECT_THAT(error_of(Integers<int64_t>(3 * bags + 1, -5, 205)), HasSubstr("feature"));
 }
 
 }  // namespace
