@@ -14,4 +14,11 @@ inline void PrefetchLine(const void* address, size_t ahead = 0) {
   asm volatile("");
 }
 
+/// On the GPU, starts to load the 32 bytes at `address` into the L2 cache.
+MSHADOW_XINLINE void PrefetchSector([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 }  // namespace mshadow::detail

@@ -79,16 +79,21 @@ MSHADOW_XINLINE Count HomeOf(Word hash, Count count) {
   }
 }
 
-/// Visits places from the home of `hash` on, each at most once, until `done(place)`. They are
-/// `step` apart, which is at most `count`.
+/// Visits places from `first` on, each at most once, until `done(place)`. They are `step` apart,
+/// which is at most `count`.
+template <typename Count, typename Visit>
+MSHADOW_XINLINE void ProbeFrom(Count first, Count count, const Visit& done, Given<Count> step = 1) {
+  MSHADOW_ROLLED
+  for (Count at = first; !done(at);) {
+    at += at < count - step ? step : step - count;
+    if (at == first) return;
+  }
+}
+
+/// The same from the home of `hash`.
 template <typename Word, typename Count, typename Visit>
 MSHADOW_XINLINE void Probe(Word hash, Count count, const Visit& done, Given<Count> step = 1) {
-  const Count home = HomeOf(hash, count);
-  MSHADOW_ROLLED
-  for (Count at = home; !done(at);) {
-    at += at < count - step ? step : step - count;
-    if (at == home) return;
-  }
+  ProbeFrom(HomeOf(hash, count), count, done, step);
 }
 
 }  // namespace mshadow::detail

@@ -40,6 +40,26 @@ class TeamOf {
     for (int64_t i = span.begin + Lane(); i < n; i += span.step) body(i);
   }
 
+  /// A block remembers its latest names. Looking at the word would add a read of memory to a store.
+  struct RepeatedStores {
+    static constexpr uint32_t kNames = 1024;
+
+    __device__ RepeatedStores() {
+      for (uint32_t i = threadIdx.x; i < kNames; i += kThreads) names()[i] = ~0U;
+      __syncthreads();
+    }
+
+    template <typename T>
+    __device__ void Store(T* word, uint32_t name, T value) const {
+      if (atomicExch(names() + name % kNames, name) != name) *word = value;
+    }
+
+    __device__ static uint32_t* names() {
+      __shared__ uint32_t latest[kNames];
+      return latest;
+    }
+  };
+
   template <int in_flight = 1, typename Test>
   __device__ int64_t Count(int64_t n, const Test& test) {
     uint32_t count = 0;
@@ -124,8 +144,9 @@ class TeamOf {
     return blocks_.count() > 1 ? total : before;
   }
 
-  template <int in_flight = 1, typename Test, typename Put>
-  __device__ int64_t Collect(int64_t n, const Test& test, const Put& put) {
+  template <int in_flight = 1, typename Test, typename Put, typename Confirm = Confirmed>
+  __device__ int64_t Collect(int64_t n, const Test& test, const Put& put,
+                             const Confirm& confirm = {}) {
     uint32_t* count = NextWords();
     Once([&] { *count = 0; });
     blocks_.Sync();
@@ -136,8 +157,12 @@ class TeamOf {
     const int64_t tile = rounds * kThreads;
     for (int64_t first = blocks_.index() * tile; first < n; first += blocks_.count() * tile) {
       const int64_t begin = first + Warp() * rounds * kWarpSize;
-      const uint32_t results =
-          TestBits<in_flight>({begin, Min(n, begin + rounds * kWarpSize)}, test);
+      uint32_t results = TestBits<in_flight>({begin, Min(n, begin + rounds * kWarpSize)}, test);
+      for (uint32_t left = results; !std::is_same_v<Confirm, Confirmed> && left != 0;
+           left &= left - 1) {
+        const int round = __ffs(static_cast<int>(left)) - 1;
+        results ^= uint32_t{!confirm(begin + round * kWarpSize + Lane())} << round;
+      }
       BlockAppend(count, results, rounds,
                   [&](int round, uint32_t j) { put(begin + round * kWarpSize + Lane(), j); });
     }

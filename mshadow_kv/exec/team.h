@@ -29,6 +29,10 @@ struct Quantile {
   uint32_t value, below, count;
 };
 
+struct Confirmed {
+  MSHADOW_XINLINE bool operator()(int64_t /*i*/) const { return true; }
+};
+
 // The bodies are hidden from nvcc's device pass, which compiles every program for every team.
 class CpuTeam {
  public:
@@ -52,6 +56,15 @@ class CpuTeam {
   MSHADOW_XINLINE void ForEachUnsynced(int64_t n, const Body& body) const {
     ForEach(n, body);
   }
+
+  /// For a loop that stores one `value` in the words that its items name, some of them often.
+  /// `Store(word, name, value)` spares most repeats, given a `name` below 2^31 for each word.
+  struct RepeatedStores {
+    template <typename T>
+    MSHADOW_XINLINE void Store(T* word, uint32_t /*name*/, T value) const {
+      if (AtomicLoad(word) != value) AtomicStore(word, value);
+    }
+  };
 
   /// How many i pass `test(i)`. With `in_flight` above 1 the GPU overlaps that many tests a thread,
   /// and may repeat some; otherwise each runs once.
@@ -131,11 +144,16 @@ class CpuTeam {
 
   /// Runs `test(i)` as Count() does, and `put(i, j)` for each i that passes, with distinct j from 0
   /// in any order. Returns how many passed. On a long list it is twice as fast as Enumerate().
-  template <int in_flight = 1, typename Test, typename Put>
-  MSHADOW_XINLINE int64_t Collect(int64_t n, const Test& test, const Put& put) const {
-    return Enumerate(n, test, [&](int64_t i, bool passed, int64_t j) {
-      if (passed) put(i, j);
-    });
+  /// An i passes only if `confirm(i)` agrees, which may cost more, as it runs just after a `test`
+  /// that has passed.
+  template <int in_flight = 1, typename Test, typename Put, typename Confirm = Confirmed>
+  MSHADOW_XINLINE int64_t Collect(int64_t n, const Test& test, const Put& put,
+                                  const Confirm& confirm = {}) const {
+    return Enumerate(
+        n, [&](int64_t i) { return test(i) && confirm(i); },
+        [&](int64_t i, bool passed, int64_t j) {
+          if (passed) put(i, j);
+        });
   }
 
  private:

@@ -27,6 +27,7 @@ class BatchSet {
         members_(call.template Scratch<Member>(n)),
         slots_(call.template Scratch<uint32_t>(SlotsFor(n))),
         size_(SlotsFor(n)),
+        tag_mask_(static_cast<uint32_t>(~uint64_t{0} << BitWidth(n))),
         counting_(counting) {}
 
   /// The same memory as a set to which just `count` positions are added.
@@ -61,13 +62,21 @@ class BatchSet {
   /// Returns whether the position leads its group.
   MSHADOW_XINLINE bool Add(uint32_t position) const {
     const Key key = keys_[position];
-    uint32_t leader = kFree;
-    Probe(hasher_(key), size_, [&](uint64_t slot) {
-      leader = Peek(slots_ + slot);
-      if (leader == kFree) leader = AtomicCas(slots_ + slot, kFree, position);
-      return leader == kFree || keys_[leader] == key;
-    });
-    if (leader == kFree) return true;
+    const auto hash = hasher_(key);
+    const uint32_t tag = ReverseBytes(static_cast<uint32_t>(hash)) & tag_mask_;
+    const auto matches = [&](uint32_t word) { return (word & tag_mask_) == tag; };
+    uint32_t word = kFree;
+    // Passing other keys' slots first lets a warp make its atomics together.
+    for (uint64_t slot = HomeOf(hash, size_);; slot = slot + 1 < size_ ? slot + 1 : 0) {
+      ProbeFrom(slot, size_, [&](uint64_t at) {
+        word = Peek(slots_ + (slot = at));
+        return word == kFree || matches(word);
+      });
+      if (word == kFree) word = AtomicCas(slots_ + slot, kFree, tag | position);
+      if (word == kFree) return true;
+      if (matches(word) && keys_[word & ~tag_mask_] == key) break;
+    }
+    const uint32_t leader = word & ~tag_mask_;
     members_[position].leader = leader;
     // Looking first spares a hot key most atomics.
     Member& group = members_[leader];
@@ -97,6 +106,8 @@ class BatchSet {
   Member* members_;
   uint32_t* slots_;
   uint64_t size_;
+  uint32_t
+      tag_mask_;  ///< The bits of a slot that positions leave free, which hold some of the hash.
   Hasher hasher_ = Hasher::Draw();
   bool counting_;
 };

@@ -27,10 +27,18 @@ struct SampleSort {
     WideRank *sample = grouped, *splitters = grouped + count;
     team.ForEach(count + 1, [&](int64_t k) {
       counters[k] = 0;
+      buckets[k] = 0;
       const auto stride = static_cast<uint32_t>(n) / static_cast<uint32_t>(Max<int64_t>(count, 1));
       if (k < count) sample[k] = ranks[k * stride + MulHigh(Mix(k), stride)];
     });
-    team.ForEach(count, [&](int64_t k) { splitters[Below(sample, count, sample[k])] = sample[k]; });
+    // Each of the sample is compared with the rest in parts, so that the whole team has work.
+    constexpr int64_t kPart = 128;
+    team.ForEach(count * CeilDiv(count, kPart), [&](int64_t item) {
+      const uint32_t k = static_cast<uint32_t>(item) % static_cast<uint32_t>(count);
+      const int64_t first = static_cast<uint32_t>(item) / static_cast<uint32_t>(count) * kPart;
+      AtomicAdd(buckets + k, Below(sample + first, Min(kPart, count - first), sample[k]));
+    });
+    team.ForEach(count, [&](int64_t k) { splitters[buckets[k]] = sample[k]; });
     team.ForEach(n, [&](int64_t i) {
       const WideRank rank = ranks[i];
       const int64_t bucket = FirstReached(0, count, [&](int64_t k) { return splitters[k] > rank; });
@@ -55,6 +63,9 @@ struct SampleSort {
  private:
   MSHADOW_XINLINE static uint32_t Below(const WideRank* list, int64_t length, WideRank rank) {
     uint32_t below = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 4
+#endif
     for (int32_t i = 0; i < static_cast<int32_t>(length); ++i) below += list[i] < rank;
     return below;
   }

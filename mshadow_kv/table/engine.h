@@ -231,17 +231,18 @@ class TableEngine : public TableStore<Device, Key, DType> {
   }
 
   void Rebalance(Call<Device>& call) {
-    const int64_t boundary = this->boundary(), reach = this->Reach(call);
-    const int64_t most = Min(kMostSwaps, Min(boundary, reach - boundary));
-    if (most <= 0) return;
-    const ScratchScope::Frame frame(call);
-    const Swaps swaps{call.template Scratch<int32_t>(most), call.template Scratch<int32_t>(most),
-                      call.template Scratch<int64_t>(1)};
-    RunTeam(call, reach,
-            PlanSwaps<Key>{directory().view(), boundary, most, swaps,
-                           call.template Scratch<uint32_t>(kSelectCounters)});
-    Swap(call, values(), swaps, most);
-    Swap(call, state(), swaps, most);
+    SwapTiers(call, kMostSwaps, [&](const SwapPlanner<Key>& planner) {
+      RunTeam(call, this->Reach(call), PlanRebalance<Key>{planner});
+    });
+  }
+
+  void Prefetch(Call<Device>& call, const Key* keys, int64_t n) {
+    SwapTiers(call, n, [&](const SwapPlanner<Key>& planner) {
+      PlanPrefetch<Key> plan{planner, keys, n, {call, keys, n}, call.template Scratch<int32_t>(n),
+                             nullptr};
+      plan.wanted = call.template Scratch<bool>(plan.SampleSize(n));
+      RunTeam(call, n, plan);
+    });
   }
 
   /// For the calls whose callers hold no row numbers.
@@ -261,8 +262,8 @@ class TableEngine : public TableStore<Device, Key, DType> {
   FairLock chain_lock;  ///< Saves and loads take turns. It comes before the table's own lock.
 
  private:
-  /// At 64 floats a row, this many keep the bus busy for some tens of milliseconds.
-  static constexpr int64_t kMostSwaps = 1 << 20;
+  /// At 64 floats a row, this many keep the bus busy for about a tenth of a second.
+  static constexpr int64_t kMostSwaps = 1 << 22;
 
   /// Returns whether the keys of `insert` might not fit even so.
   bool MakeRoomFor(Call<Device>& call, BatchInsert<Key>& insert) {
@@ -291,6 +292,21 @@ class TableEngine : public TableStore<Device, Key, DType> {
     const bool packed = PacksRows<Device>(out, values(), defaults);
     Map<kPacketSize<Device, DType>>(call, firsts.items(), out.cols, packed, firsts);
     CopyRows<DType>(call, repeats.items(), out.cols, packed, repeats);
+  }
+
+  /// Swaps the rows that `plan(planner)` pairs, which are `most` at most.
+  template <typename Plan>
+  void SwapTiers(Call<Device>& call, int64_t most, const Plan& plan) {
+    const int64_t boundary = this->boundary();
+    most = Min(most, Min(boundary, this->Reach(call) - boundary));
+    if (most <= 0) return;
+    const ScratchScope::Frame frame(call);
+    const Swaps swaps{call.template Scratch<int32_t>(most), call.template Scratch<int32_t>(most),
+                      call.template Scratch<int64_t>(1)};
+    plan(SwapPlanner<Key>{directory().view(), boundary, most, swaps,
+                          call.template Scratch<uint32_t>(kSelectCounters)});
+    Swap(call, values(), swaps, most);
+    Swap(call, state(), swaps, most);
   }
 
   template <typename T>

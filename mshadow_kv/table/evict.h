@@ -61,7 +61,8 @@ struct Evict {
   static Evict InScratch(Call<Device>& call, const BatchInsert<Key>& insert,
                          const Listing<Key>& evicted) {
     const int64_t rows = insert.evicts_at;
-    const int64_t most = Min(2 * Aim(insert.n, rows), rows) + SampleSize(rows);
+    const int64_t queue = Min(2 * SampleSort::kMostItems, kMostSteps * insert.n);
+    const int64_t most = Min(Max(2 * Aim(insert.n, rows), queue), rows) + SampleSize(rows);
     return {insert,
             evicted,
             call.template Scratch<Misses<Key>>(1),
@@ -75,6 +76,7 @@ struct Evict {
   template <typename Team>
   MSHADOW_XINLINE void operator()(Team& team) {
     insert.ApplyCount(team);
+    PrefetchQueue(team);
     const Misses<Key> misses = insert.LookUp(team);
     // Stored now, as the choice of victims has no registers to spare.
     team.Once([&] { *result = misses, *evicted.count = 0; });
@@ -112,6 +114,23 @@ struct Evict {
     return Min(most_candidates / 2, SampleSort::kMostItems);
   }
 
+  /// The threads that a short batch leaves idle start to load what Dequeue() will need.
+  template <typename Team>
+  MSHADOW_XINLINE void PrefetchQueue([[maybe_unused]] Team& team) const {
+#ifdef __CUDA_ARCH__
+    const Directory<Key>& directory = insert.directory;
+    const Occupancy<Key>& occupancy = directory.header->occupancy;
+    const int64_t first = RoundUp(insert.n, 32);
+    team.ForEachUnsynced(insert.n <= insert.kTinyBatch ? first + insert.n : 0, [&](int64_t i) {
+      const int64_t left = occupancy.candidates - 1 - (i - first);
+      if (i < first || left < 0 || directory.header->queue.step == 0) return;
+      const int32_t row = directory.spare[left];
+      PrefetchSector(&directory.last_steps[row]);
+      occupancy.index.Prefetch(directory.keys[row]);
+    });
+#endif
+  }
+
   /// Evicts up to `shortage` untouched rows from the end of the queue, and returns how many.
   template <typename Team>
   MSHADOW_XINLINE int64_t Dequeue(Team& team, const Occupancy<Key>& occupancy,
@@ -147,12 +166,6 @@ struct Evict {
     return Wide(insert.directory.scores[row], KeyRank(insert.directory.keys[row]));
   }
 
-  /// `RankOf(row) <= cutoff`, which reads the row's key only on a tie, and does not branch.
-  MSHADOW_XINLINE bool Within(int64_t row, WideRank cutoff) const {
-    const uint64_t score = insert.directory.scores[row];
-    return Wide(score, KeyRank(insert.directory.keys[score == cutoff >> 64 ? row : 0])) <= cutoff;
-  }
-
   /// Lists, with their ranks, rows that may go: at least the `shortage` lowest, or all there are.
   /// It starts from `count` candidates that were kept.
   template <typename Team>
@@ -172,8 +185,12 @@ struct Evict {
               const uint64_t step = directory.last_steps[candidates[i]];
               return (RankOf(candidates[i]) <= cutoff) & (step != 0) & (step != occupancy.step);
             },
-            [&](int64_t i, int64_t j) { ranks[j] = RankOf(eligible_rows[j] = candidates[i]); });
+            [&](int64_t i, int64_t j) { eligible_rows[j] = static_cast<int32_t>(i); });
         if (eligible >= shortage || cutoff == kNoCutoff) {
+          // Apart from the puts, which a thread makes one after another.
+          team.ForEach(eligible, [&](int64_t j) {
+            ranks[j] = RankOf(eligible_rows[j] = candidates[eligible_rows[j]]);
+          });
           team.Once([&] {
             result->occupancy.candidates = keeps ? static_cast<int32_t>(count) : 0;
             directory.header->cutoff = cutoff;
@@ -185,11 +202,13 @@ struct Evict {
       // Holes and the batch's own rows can crowd out a first try, but not a second.
       const int64_t aim = Aim(attempt == 0 ? shortage : insert.n, occupancy.extent);
       cutoff = Cutoff(team, occupancy, Max(aim, queue_aim), attempt);
+      const auto highest_score = static_cast<uint64_t>(cutoff >> 64);
       count = team.template Collect<kScansInFlight>(
-          occupancy.extent, [&](int64_t row) { return Within(row, cutoff); },
+          occupancy.extent, [&](int64_t row) { return directory.scores[row] <= highest_score; },
           [&](int64_t row, int64_t j) {
             if (j < most_candidates) candidates[j] = static_cast<int32_t>(row);
-          });
+          },
+          [&](int64_t row) { return RankOf(row) <= cutoff; });
     }
   }
 

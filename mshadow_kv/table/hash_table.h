@@ -34,7 +34,8 @@ namespace mshadow::kv {
 /// in which they first appear and the rest are refused. A refused key has row -1 and reads as
 /// zeros, and the stream throws later. So does a key that is waiting for admission, with no error.
 ///
-/// A row number holds until its key is erased or evicted, or until a Rebalance() or a Load().
+/// A row number holds until its key is erased or evicted, or until a Rebalance(), a Prefetch() or
+/// a Load().
 template <typename Device, typename Key, typename DType = default_real_t>
 class HashTable {
   static_assert(detail::kIsKey<Key>, "keys must be integers of 32 or 64 bits");
@@ -284,12 +285,22 @@ class HashTable {
     call.Finish();
   }
 
-  /// Swaps up to 2^20 rows in host memory, those with the highest scores, for rows on the GPU with
+  /// Swaps up to 2^22 rows in host memory, those with the highest scores, for rows on the GPU with
   /// lower ones. That changes their row numbers, and nothing else. It does nothing while all rows
   /// fit `gpu_bytes`; see also `rebalance_every`.
   void Rebalance() {
     auto call = lock_.Write("HashTable::Rebalance");
     engine_->Rebalance(call);
+  }
+
+  /// Brings the rows of these keys from host memory to the GPU, as many as fit there together, in
+  /// exchange for rows with low scores. On a stream of its own, it fetches the next batch's rows
+  /// while the GPU does other work. It changes row numbers as Rebalance() does, and is no step.
+  void Prefetch(const Keys& keys) {
+    auto call = lock_.Write("HashTable::Prefetch", keys.stream_);
+    detail::RequireTensors(call, keys);
+    detail::RequireBatch(call, keys.size(0));
+    engine_->Prefetch(call, keys.dptr_, keys.size(0));
   }
 
   /// Makes capacity() at least `keys`, and takes all the memory of the waiting list. If that is

@@ -50,21 +50,25 @@ struct Index {
         Max<int64_t>(1, CeilDiv(keys * 100, percent_full * Bucket<Key>::kSlots)));
   }
 
-  /// The row of `key`, or kNoRow.
-  MSHADOW_XINLINE int32_t Find(Key key) const { return Locate(key).row; }
+  /// The row of `key`, or kNoRow. A short batch on the GPU takes as long as its longest probe, so
+  /// it `looks_ahead` for the buckets that this, or adding the key, may come to.
+  MSHADOW_XINLINE int32_t Find(Key key, bool looks_ahead = false) const {
+    return Locate(key, looks_ahead).row;
+  }
 
   /// Starts to load the bucket that Find() reads first.
-  void Prefetch(Key key) const { PrefetchLine(buckets + HomeOf(hasher(key), bucket_count)); }
-
-  /// For a short batch on the GPU, which takes as long as its longest probe: starts to load the
-  /// buckets that follow the first.
-  MSHADOW_XINLINE void PrefetchOverflow([[maybe_unused]] Key key) const {
+  MSHADOW_XINLINE void Prefetch(Key key) const {
+    const Bucket<Key>* home = buckets + HomeOf(hasher(key), bucket_count);
 #ifdef __CUDA_ARCH__
-    constexpr uint32_t kAhead = 3;  // Covers all but the longest probes of a full index.
-    const uint32_t home = HomeOf(hasher(key), bucket_count);
-    for (uint32_t k = 1; k <= kAhead; ++k)
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(buckets + Min(home + k, bucket_count - 1)));
+    PrefetchSector(home), PrefetchSector(&home->state);
+#else
+    PrefetchLine(home);
 #endif
+  }
+
+  MSHADOW_XINLINE void PrefetchAfter(uint32_t at) const {
+    constexpr uint32_t kAhead = 3;  // Covers all but the longest probes of a full index.
+    for (uint32_t k = 1; k <= kAhead; ++k) PrefetchSector(buckets + Min(at + k, bucket_count - 1));
   }
 
   /// Writes whole buckets, in packets, which spares the memory from reading them first.
@@ -157,7 +161,7 @@ struct Index {
   MSHADOW_XINLINE const Bucket<Key>& Read(uint32_t at) const { return buckets[at]; }
 #endif
 
-  MSHADOW_XINLINE Entry Locate(Key key) const {
+  MSHADOW_XINLINE Entry Locate(Key key, bool looks_ahead = false) const {
     Entry entry{0, 0, kNoRow};
     Probe(hasher(key), bucket_count, [&](uint32_t at) {
       const auto& bucket = Read(at);
@@ -166,7 +170,10 @@ struct Index {
       for (int slot = 0; slot < Bucket<Key>::kSlots; ++slot) {
         if ((bucket.keys[slot] == key) & (state >> slot & 1)) entry = {at, slot, bucket.rows[slot]};
       }
-      return entry.row != kNoRow || state < Bucket<Key>::kOnePassed;
+      const bool done = entry.row != kNoRow || state < Bucket<Key>::kOnePassed;
+      const bool full = (~state & Bucket<Key>::kAllTaken) == 0;
+      if (looks_ahead && entry.row == kNoRow && (full || !done)) PrefetchAfter(at);
+      return done;
     });
     return entry;
   }

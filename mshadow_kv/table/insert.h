@@ -30,7 +30,7 @@ struct Misses {
 /// The two halves of a call that refreshes scores. Eviction comes between them.
 template <typename Key>
 struct BatchInsert {
-  /// Up to this many keys, a barrier costs more than placing the new ones with lanes idle.
+  /// Up to this many keys, a phase takes as long as its slowest key, with lanes and memory idle.
   static constexpr int64_t kShortBatch = 1 << 16;
 
   template <typename Device>
@@ -43,6 +43,7 @@ struct BatchInsert {
         initializes(operation == Operation::kFindOrInsert),
         batch(call, keys, n, counts_duplicates),
         new_positions(call.template Scratch<uint32_t>(n)),
+        absent_positions(call.template Scratch<uint32_t>(n)),
         faults(call.faults()) {}
 
   const Key* keys;
@@ -51,7 +52,8 @@ struct BatchInsert {
   bool overwrites;   ///< The caller writes each row from the last position of its key.
   bool initializes;  ///< New rows come from the initializer, and the call counts as a lookup.
   BatchSet<Key> batch;
-  uint32_t* new_positions;  ///< Scratch: a position for each new key.
+  uint32_t* new_positions;     ///< Scratch: a position for each new key.
+  uint32_t* absent_positions;  ///< Scratch.
   FaultSink faults;
 
   int64_t evicts_at = -1;                  ///< The capacity at which it may evict.
@@ -72,6 +74,7 @@ struct BatchInsert {
     n = length;
     batch = whole.batch.Slice(first, length, admission.active());
     new_positions = whole.new_positions + first;
+    absent_positions = whole.absent_positions + first;
     has_rows = whole.has_rows;
     rows = whole.rows + first;
     victims = whole.victims + first;
@@ -97,26 +100,32 @@ struct BatchInsert {
 
   /// The CPU asks for a key's bucket this many keys ahead, so that its cache misses overlap.
   static constexpr int64_t kAhead = 16;
-  /// Up to this many keys, the GPU's memory has time to spare for buckets that may not be needed.
-  static constexpr int64_t kPrefetchedBatch = 1 << 12;
+  /// Up to this many, readying their set before any is known to be absent costs nothing.
+  static constexpr int64_t kTinyBatch = 1 << 12;
 
   MSHADOW_XINLINE int32_t Find(const Index<Key>& index, int64_t i) const {
     if (has_rows) return rows[i];
 #ifndef __CUDA_ARCH__
     index.Prefetch(keys[Min(i + kAhead, n - 1)]);
 #endif
-    if (n <= kPrefetchedBatch) index.PrefetchOverflow(keys[i]);
-    return rows[i] = index.Find(keys[i]);
+    return rows[i] = index.Find(keys[i], /*looks_ahead=*/n <= kShortBatch);
   }
 
-  /// Readies a set for the `misses` positions whose keys are absent.
+  /// Readies a set for the `misses` positions whose keys are absent, and `lists` those if asked.
   template <typename Team>
-  MSHADOW_XINLINE BatchSet<Key> EnlistAbsent(Team& team, int64_t misses) const {
+  MSHADOW_XINLINE BatchSet<Key> EnlistAbsent(Team& team, int64_t misses, bool lists = false) const {
     const BatchSet<Key> set = batch.For(misses);
-    team.ForEach(n, [&](int64_t i) {
+    const auto enlist = [&](int64_t i, bool absent) {
       set.Clear(i, n);
-      if (Absent(i)) set.Enlist(i);
-    });
+      if (absent) set.Enlist(i);
+    };
+    if (!lists) return team.ForEach(n, [&](int64_t i) { enlist(i, Absent(i)); }), set;
+    team.template Enumerate<kScansInFlight>(
+        n, [&](int64_t i) { return Absent(i); },
+        [&](int64_t i, bool absent, int64_t k) {
+          enlist(i, absent);
+          if (absent) absent_positions[k] = static_cast<uint32_t>(i);
+        });
     return set;
   }
 
@@ -128,36 +137,43 @@ struct BatchInsert {
     const Occupancy<Key>& occupancy = misses.occupancy;
     ++misses.occupancy.step;
     const bool groups_all = overwrites || given_scores != nullptr;
+    const bool enlists_all = groups_all || n <= kTinyBatch;
+    const typename Team::RepeatedStores touches;
     misses.positions = team.Count(n, [&](int64_t i) {
-      if (groups_all) batch.Clear(i, n), batch.Enlist(i);
+      if (enlists_all) batch.Clear(i, n), batch.Enlist(i);
       if (admission.active()) admission.sightings[i] = 0;
       const int32_t row = Find(occupancy.index, i);
       if (initializes) directory.header->counters.Note(i, n, row != kNoRow);
       if (row == kPaddingRow) Tally(&directory.header->counters.StripeOf(i).padding);
-      // Looking first spares a hot key most stores.
-      if (row >= 0 && Peek(&directory.last_steps[row]) != occupancy.step)
-        AtomicStore(&directory.last_steps[row], occupancy.step);
+      if (row >= 0) touches.Store(&directory.last_steps[row], row, occupancy.step);
       return row == kNoRow;
     });
     if (!groups_all && misses.positions == 0) return misses;
 
-    const BatchSet<Key> set = groups_all ? batch.For(n) : EnlistAbsent(team, misses.positions);
-    const auto leads = [&](int64_t i) { return (groups_all || Absent(i)) && set.Add(i); };
     // Where some keys may be turned away, their groups must be whole before they are listed.
     const bool fits = int64_t{misses.positions} <= occupancy.room();
     const bool may_refuse = !fits && (!Evicts(occupancy) || n > occupancy.capacity);
     const bool selective = adds && (may_refuse || admission.active());
-    if (selective) team.ForEach(n, leads);
-    misses.placed = n <= kShortBatch && !selective && fits;
+    // A few misses in a long batch are listed first, so that no later phase leaves lanes idle.
+    const bool sparse = !enlists_all && n > kShortBatch && misses.positions < n / 2;
+    const BatchSet<Key> set =
+        enlists_all ? batch.For(n) : EnlistAbsent(team, misses.positions, sparse);
+    const int64_t count = sparse ? misses.positions : n;
+    const auto position = [&](int64_t k) { return sparse ? absent_positions[k] : k; };
+    const auto leads = [&](int64_t i) { return (groups_all || Absent(i)) && set.Add(i); };
+    if (selective) team.ForEach(count, [&](int64_t k) { leads(position(k)); });
+    misses.placed = (sparse || n <= kShortBatch) && !selective && fits;
     misses.new_keys = team.Enumerate(
-        n,
-        [&](int64_t i) {
+        count,
+        [&](int64_t k) {
+          const int64_t i = position(k);
           return selective ? Absent(i) && set.IsFirst(i) && Admits(i)
                            : leads(i) && Absent(i) && adds;
         },
-        [&](int64_t i, bool is_new, int64_t j) {
-          if (is_new) new_positions[j] = static_cast<uint32_t>(i);
-          if (is_new && misses.placed) Place(occupancy, j, i);
+        [&](int64_t k, bool is_new, int64_t j) {
+          if (!is_new) return;
+          const int64_t i = new_positions[j] = static_cast<uint32_t>(position(k));
+          if (misses.placed) Place(occupancy, j, i, i);
         });
     return misses;
   }
@@ -178,7 +194,7 @@ struct BatchInsert {
 #ifndef __CUDA_ARCH__
         occupancy.index.Prefetch(keys[new_positions[Min(j + kAhead, added - 1)]]);
 #endif
-        Place(occupancy, j, new_positions[j]);
+        Place(occupancy, j, new_positions[j], batch.Leader(new_positions[j]));
       });
     }
     const bool has_duplicates = added > 0 && added < misses.positions;
@@ -210,13 +226,14 @@ struct BatchInsert {
     return occupancy.capacity == evicts_at;
   }
 
-  /// New key `j`, at position `i`, takes an unused row or else a victim's.
-  MSHADOW_XINLINE void Place(const Occupancy<Key>& occupancy, int64_t j, int64_t i) const {
+  /// New key `j`, at position `i` in the group of `leader`, takes an unused row or else a victim's.
+  MSHADOW_XINLINE void Place(const Occupancy<Key>& occupancy, int64_t j, int64_t i,
+                             int64_t leader) const {
     const Key key = keys[i];
     const int32_t row =
         j < occupancy.room() ? directory.FreeRow(occupancy, j) : victims[j - occupancy.room()];
-    rows[i] = rows[batch.Leader(i)] = row;
     directory.Add(occupancy.index, key, row, occupancy.step, 0);
+    rows[i] = rows[leader] = row;
   }
 
   /// Returns whether it lowered a score.

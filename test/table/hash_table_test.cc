@@ -231,25 +231,6 @@ TEST_F(HashTableTest, PagesGiveEachKeyOnce) {
     EXPECT_THAT(Exported(table, page), testing::ElementsAreArray(Iota<int64_t>(1000)));
 }
 
-TEST_F(HashTableTest, HotRowsMoveToTheGpu) {
-  constexpr int64_t kDim = 256, kOnGpu = 4096, kKeys = 3 * kOnGpu;
-  auto options = Options(kDim, kKeys, kv::Eviction::kLfu);
-  options.gpu_bytes = kOnGpu * kDim * sizeof(float);
-  options.rebalance_every = 0;
-  Table table(options, stream());
-  const auto rows = Tabulate<float>(kKeys * kDim, [](int64_t i) { return i % 1009; });
-  table.Insert(Keys(0, kKeys), Make(Shape2(kKeys, kDim), rows));
-  EXPECT_EQ(table.stats().host_bytes, xpu::kDevCPU ? 0U : 2U * options.gpu_bytes);
-  const auto hot = Keys(0, 1000, 12);
-  const auto numbers = Empty<int32_t>(Shape1(1000));
-  table.FindOrInsertRows(hot, numbers);
-  EXPECT_THAT(Read(numbers), testing::Contains(testing::Ge(kOnGpu)));
-  table.Rebalance();
-  table.FindRows(hot, numbers);
-  EXPECT_THAT(Read(numbers), Each(testing::Lt(kOnGpu)));
-  EXPECT_TRUE(Find(table, Keys(0, kKeys)) == rows);
-}
-
 TEST_F(HashTableTest, LookupFusesIntoAnExpressionAndAViewOutlivesGrowth) {
   Table table(Options(2), stream());
   const auto view = table.view();

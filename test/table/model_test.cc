@@ -34,6 +34,7 @@ class TableModel : public DeviceTest {
                                       << ", max size " << options.max_size << ", call " << call);
       Draw(Uniform(0, most) >> Uniform(0, 3), universe, kLayouts[call % 3]);
       const int64_t action = Uniform(0, 99);
+      if (options.gpu_bytes > 0 && call % 4 == 0) table_->Prefetch(batch_);
       action < 65                    ? Step(action % 5)
       : action < (forgets ? 80 : 99) ? Look(action % 3)
                                      : Forget(Uniform(0, 20));

@@ -176,9 +176,13 @@ def test_rows_in_host_memory_train_alike(gpu, kind):
     tier = {"gpu_bytes": 10 * 2 * DIM * 4, "rebalance_every": 3, "eviction": "lfu"}
     ours, theirs = twins(gpu, in_table=tier, **kind)
     optimizers = kv.optim.Adagrad(ours, 0.1), torch.optim.Adagrad(theirs.parameters(), 0.1)
+    aside = torch.cuda.Stream()
     for _ in range(20):
         rows = ROWS - 1 - skewed(gpu, 8, 3)
-        (loss_of(ours, raw(rows), 1) + loss_of(theirs, rows, 1)).backward()
+        loss = loss_of(ours, raw(rows), 1) + loss_of(theirs, rows, 1)
+        with torch.cuda.stream(aside):  # It renumbers rows whose gradient is yet to come.
+            ours.table.prefetch(raw(torch.randint(ROWS, (6,), device=gpu)))
+        loss.backward()
         for optimizer in optimizers:
             optimizer.step()
             optimizer.zero_grad()

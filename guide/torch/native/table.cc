@@ -86,6 +86,11 @@ kv::TableOptions OptionsFrom(int64_t dim, int64_t state_dim, const py::handle& g
   return options;
 }
 
+void Prefetch(const Table& self, const py::handle& keys_object) {
+  const auto keys = Argument::In(keys_object, "keys");
+  self.Use([&](auto* stream, auto& table) { table.Prefetch(Vector<int64_t>(stream, keys)); });
+}
+
 }  // namespace
 
 py::class_<Table> BindTable(py::module_& module) {
@@ -107,6 +112,7 @@ py::class_<Table> BindTable(py::module_& module) {
       .def("find", Find)
       .def("contains", Contains<Table>)
       .def("erase", Erase<Table>)
+      .def("prefetch", Prefetch)
       .def("export_keys", ExportKeys)
       .def("expire",
            [](const Table& self, int64_t n) { self.Await([&](auto& table) { table.Expire(n); }); })

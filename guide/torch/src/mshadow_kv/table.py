@@ -176,6 +176,11 @@ class HashTable:
         """Moves the rows with the highest scores from host memory to the GPU."""
         self._storage.native.rebalance()
 
+    def prefetch(self, keys: Tensor) -> None:
+        """Brings the rows of `keys` from host memory to the GPU, as many as fit there together. On
+        a stream of its own, it fetches the next batch's rows while this batch trains."""
+        self._storage.native.prefetch(_flat(keys))
+
     def stats(self) -> TableStats:
         """The table's counts and memory. It waits."""
         return TableStats(*self._storage.native.stats())
