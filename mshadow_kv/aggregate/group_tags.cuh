@@ -12,9 +12,9 @@ namespace mshadow::detail {
 template <typename Word, typename Bits>
 class TagSplitter {
  public:
-  static constexpr int kThreads = 512, kBlocksEach = 2;
-  /// A digit's share of a tile is then about a cache line, and two blocks' registers suffice.
-  static constexpr int kItems = PairsIn<Word, Bits>(kOldestArch < 800 ? 14 : 16),
+  /// The largest tile that shared memory is sure to hold, as a digit's share of it is one write.
+  static constexpr int kThreads = 1024, kBlocksEach = 1;
+  static constexpr int kItems = PairsIn<Word, Bits>(kOldestArch < 800 ? 7 : 11),
                        kTile = kThreads * kItems;
 
   struct Tile {

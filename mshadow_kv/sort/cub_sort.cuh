@@ -1,88 +1,96 @@
 /// \file
-/// Large flat sorts, where CUB's is the faster. It orders NaNs by their bits, so those are made
-/// equal first, and put back afterwards.
+/// Large flat sorts, where CUB's is the faster.
 #pragma once
 
 #include <cub/device/device_radix_sort.cuh>
+#include <cub/version.cuh>
 
 #include "sort_pairs.h"
 
 namespace mshadow::detail {
 
-/// The NaNs of a list, in their order.
-template <typename Key>
-struct SavedNans {
-  Key* keys;
-  int64_t n;
-  Key* saved;
-  int64_t* count;
-};
+/// CUB orders NaNs by their bits. So it is given real keys as this type, which it moves as it is,
+/// and whose digits it takes from Rank().
+template <typename Key, bool ascending>
+struct RankedReal {
+  using Bits = BitsOf<Key>;
+  static constexpr Bits kMantissa = (Bits{1} << (std::numeric_limits<Key>::digits - 1)) - 1;
+  static constexpr Bits kNan = kSignBit<Key> - 1, kMinusInfinity = ~kMantissa;
 
-template <typename Key>
-struct SaveNans : SavedNans<Key> {
-  __device__ void operator()(GpuTeam& team) const {
-    const auto is_nan = [&](int64_t i) { return IsNan(this->keys[i]); };
-    // Counting alone is the quicker, and usually all there is to do.
-    const int64_t nans = team.Count<2 * kScansInFlight>(this->n, is_nan);
-    team.Enumerate(nans > 0 ? this->n : 0, is_nan, [&](int64_t i, bool nan, int64_t before) {
-      if (!nan) return;
-      this->saved[before] = this->keys[i];
-      this->keys[i] = BitCast<Key>(kSignBit<Key> - 1);
-    });
-    team.Once([&] { *this->count = nans; });
+  Bits bits;
+
+  /// CUB pads a tile with the last key, which must have the last value of every digit.
+  MSHADOW_XINLINE static Bits Rank(Bits key) {
+    return KeyOrder<Key>(ascending)(BitCast<Key>(key)) + (ascending ? 0 : kMantissa);
   }
 };
 
-template <typename Key>
-struct RestoreNans : SavedNans<Key> {
-  bool ascending;
+/// The hook below is not in CUB's manual, so it is used with the releases whose source has it.
+inline constexpr bool kCubTakesRanks = CUB_MAJOR_VERSION <= 3;
 
-  __device__ void operator()(GpuTeam& team) const {
-    const int64_t nans = *this->count, first = ascending ? this->n - nans : 0;
-    team.ForEach(nans, [&](int64_t i) { this->keys[first + i] = this->saved[i]; });
-  }
+}  // namespace mshadow::detail
+
+#if CUB_MAJOR_VERSION <= 3
+/// \cond
+CUB_NAMESPACE_BEGIN
+template <typename Key, bool ascending>
+struct NumericTraits<mshadow::detail::RankedReal<Key, ascending>>
+    : NumericTraits<mshadow::detail::BitsOf<Key>> {
+  using Real = mshadow::detail::RankedReal<Key, ascending>;
+  static constexpr auto LOWEST_KEY = ascending ? Real::kMinusInfinity : Real::kNan;
+  static constexpr auto MAX_KEY = ascending ? Real::kNan : Real::kMinusInfinity;
 };
 
-template <typename Key, typename Value>
-void CubSort(Call<gpu>& call, const Pairs<Key, Value>& pairs, int64_t n, bool ascending) {
+template <typename Key, bool ascending>
+struct BaseDigitExtractor<mshadow::detail::RankedReal<Key, ascending>> {
+  using UnsignedBits = mshadow::detail::BitsOf<Key>;
+
+  MSHADOW_XINLINE static UnsignedBits ProcessFloatMinusZero(UnsignedBits key) {
+    return mshadow::detail::RankedReal<Key, ascending>::Rank(key);
+  }
+};
+CUB_NAMESPACE_END
+/// \endcond
+#endif
+
+namespace mshadow::detail {
+
+template <bool ascending, typename Key, typename Value>
+void CubSort(Call<gpu>& call, const Pairs<Key, Value>& pairs, int64_t n) {
+  using Sorted = std::conditional_t<kIsReal<Key>, RankedReal<Key, ascending>, Key>;
   const auto spare = Pairs<Key, Value>::InScratch(call, n);
-  cub::DoubleBuffer<Key> keys(pairs.keys, spare.keys);
+  cub::DoubleBuffer<Sorted> keys(reinterpret_cast<Sorted*>(pairs.keys),
+                                 reinterpret_cast<Sorted*>(spare.keys));
   cub::DoubleBuffer<Value> values(pairs.values, spare.values);
   size_t bytes = 0;
   const auto sort = [&](void* scratch) {
     const auto count = static_cast<uint32_t>(n);
     constexpr int kBits = 8 * sizeof(Key);
-    call.Check(ascending ? cub::DeviceRadixSort::SortPairs(scratch, bytes, keys, values, count, 0,
-                                                           kBits, call.cuda_stream())
-                         : cub::DeviceRadixSort::SortPairsDescending(
-                               scratch, bytes, keys, values, count, 0, kBits, call.cuda_stream()));
+    if constexpr (ascending || kIsReal<Key>) {
+      call.Check(cub::DeviceRadixSort::SortPairs(scratch, bytes, keys, values, count, 0, kBits,
+                                                 call.cuda_stream()));
+    } else {
+      call.Check(cub::DeviceRadixSort::SortPairsDescending(scratch, bytes, keys, values, count, 0,
+                                                           kBits, call.cuda_stream()));
+    }
   };
   sort(nullptr);
-  void* scratch = call.Scratch<char>(static_cast<int64_t>(bytes));
-  SavedNans<Key> nans{pairs.keys, n, nullptr, nullptr};
-  if constexpr (kIsReal<Key>) {
-    nans.saved = call.Scratch<Key>(n);
-    nans.count = call.Scratch<int64_t>(1);
-    RunTeam(call, n, SaveNans<Key>{nans});
-  }
-  sort(scratch);
-  if (keys.Current() != pairs.keys) {
-    call.Check(cudaMemcpyAsync(pairs.keys, spare.keys, n * sizeof(Key), cudaMemcpyDefault,
-                               call.cuda_stream()));
-    call.Check(cudaMemcpyAsync(pairs.values, spare.values, n * sizeof(Value), cudaMemcpyDefault,
-                               call.cuda_stream()));
-  }
-  if constexpr (kIsReal<Key>) RunTeam(call, n, RestoreNans<Key>{nans, ascending});
+  sort(call.Scratch<char>(static_cast<int64_t>(bytes)));
+  if (values.Current() == pairs.values) return;
+  call.Check(cudaMemcpyAsync(pairs.keys, spare.keys, n * sizeof(Key), cudaMemcpyDefault,
+                             call.cuda_stream()));
+  call.Check(cudaMemcpyAsync(pairs.values, spare.values, n * sizeof(Value), cudaMemcpyDefault,
+                             call.cuda_stream()));
 }
 
 /// Sorts in place by the fastest method for the size.
 template <typename Key, typename Value>
 void SortWhole(Call<gpu>& call, const Pairs<Key, Value>& pairs, int64_t n, bool ascending) {
   // Narrow keys take two passes, which gain too little for the time that CUB takes to compile.
-  if constexpr (sizeof(Key) < 4) {
+  if constexpr (sizeof(Key) < 4 || (kIsReal<Key> && !kCubTakesRanks)) {
     Sort(call, InPlace(pairs, n, ascending));
   } else if (!SortOnChip(call, InPlace(pairs, n, ascending))) {
-    CubSort(call, pairs, n, ascending);
+    ascending ? CubSort<true>(call, pairs, n) : CubSort<false>(call, pairs, n);
   }
 }
 

@@ -20,7 +20,7 @@ class KeyOrder {
   /// At least a word wide, which is what the GPU computes in.
   using Rank = std::conditional_t<sizeof(Key) == 8, uint64_t, uint32_t>;
 
-  explicit KeyOrder(bool ascending = true)
+  MSHADOW_XINLINE explicit KeyOrder(bool ascending = true)
       : flip_((ascending ? Bits{0} : kOnes) ^ (std::is_unsigned_v<Key> ? Bits{0} : kSign)) {}
 
   MSHADOW_XINLINE Rank operator()(Key key) const {

@@ -6,6 +6,7 @@
 #include "radix_streaming.cuh"
 #include "segments.h"
 #include "short_segments.cuh"
+#include "tiny_segments.cuh"
 
 namespace mshadow::detail {
 
@@ -78,20 +79,19 @@ class SegmentShares {
   int64_t count_, each_, weight_;
 };
 
-/// Sorts the short segments among the `span` of each thread. A segment's class is the logarithm of
-/// the threads that it needs, and a round takes segments of one class.
+/// Sorts the short segments, of which each thread may bring one. A segment's class is the logarithm
+/// of the threads that it needs, and a round takes segments of one class.
 template <typename Key, typename Value>
-__device__ void SortShortSpans(const Pairs<Key, Value>& pairs, const KeyOrder<Key>& order,
+__device__ void SortShortSpans(typename ShortSorter<Key, Value>::Storage& storage,
+                               const Pairs<Key, Value>& pairs, const KeyOrder<Key>& order,
                                Span span, bool aligned) {
   using Sorter = ShortSorter<Key, Value>;
   constexpr int kClasses = Sorter::kLogThreads + 1;
-  __shared__ typename Sorter::Storage storage;
   __shared__ Span spans[Sorter::kThreads];
   __shared__ int class_sizes[kClasses];
 
-  const bool is_short = span.length > 1 && span.length <= Sorter::kSlots;
+  const bool is_short = span.length > 0;
   const int own_class = 32 - __clz(static_cast<int>((span.length - 1) >> Sorter::kLogItems));
-  if (!__syncthreads_or(is_short)) return;
   if (threadIdx.x < kClasses) class_sizes[threadIdx.x] = 0;
   __syncthreads();
   int place = is_short ? atomicAdd(&class_sizes[own_class], 1) : 0;
@@ -129,6 +129,14 @@ __global__ void __launch_bounds__(ShortSorter<Key, Value>::kThreads, SegmentTuni
     ShortSegmentsKernel(Pairs<Key, Value> pairs, int64_t n, KeyOrder<Key> order, Segments segments,
                         bool aligned, ListedChunks listed, FaultSink faults) {
   using Sorter = ShortSorter<Key, Value>;
+  using Tiny = TinySorter<Key, Value>;
+  __shared__ union {
+    typename Sorter::Storage network;
+    typename Tiny::Storage tiny[Sorter::kThreads / kWarpSize];
+  } storage;
+  // Short segments that lie far apart wait here, until they fill a block's rounds.
+  __shared__ Span waiting[Sorter::kThreads];
+  uint32_t waiting_count = 0;
   const SegmentShares<Sorter, Segments> shares(segments, n);
   const auto first = static_cast<uint32_t>(shares.First(blockIdx.x));
   const auto end = static_cast<uint32_t>(shares.First(blockIdx.x + 1));
@@ -143,7 +151,26 @@ __global__ void __launch_bounds__(ShortSorter<Key, Value>::kThreads, SegmentTuni
       }
     }
     if (span.length > Sorter::kSlots) listed.Add(span);
-    SortShortSpans(pairs, order, span, aligned);
+    const bool is_short = span.length > Tiny::kLongest && span.length <= Sorter::kSlots;
+    const bool is_last = end - base <= Sorter::kThreads;
+    const uint32_t shorts = __syncthreads_count(is_short);
+    const bool is_tiny = span.length > 1 && span.length <= Tiny::kLongest;
+    Tiny::Sort(storage.tiny[Warp()], pairs, order, is_tiny ? span : Span{});
+    const bool fits = waiting_count + shorts < Sorter::kThreads && (waiting_count > 0 || !is_last);
+    if (fits && shorts > 0) {
+      const uint32_t place = waiting_count + BlockPrefixSum(is_short).before;
+      if (is_short) waiting[place] = span;
+      waiting_count += shorts;
+    }
+    const bool empties = waiting_count > 0 && (is_last || !fits);
+    // First these if they could not wait, and then those that did.
+    MSHADOW_ROLLED
+    for (int turn = fits || shorts == 0; turn < (empties ? 2 : 1); ++turn) {
+      if (turn == 1) __syncthreads(), span = waiting[threadIdx.x];
+      const bool brings = turn == 0 ? is_short : threadIdx.x < waiting_count;
+      SortShortSpans(storage.network, pairs, order, brings ? span : Span{}, aligned);
+    }
+    if (empties) waiting_count = 0;
   }
 }
 

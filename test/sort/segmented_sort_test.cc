@@ -9,6 +9,7 @@ class SegmentTest : public SortTest {
   std::vector<std::vector<int32_t>> Cuttings() {
     std::vector<std::vector<int32_t>> cuttings = {{}, {0, 0, 0}, {50000}, {9000, 0, 1, 20011}};
     cuttings.push_back(Integers<int32_t>(3000, 0, 3));
+    cuttings.push_back(Integers<int32_t>(9000, 7, 14));
     cuttings.push_back(
         Tabulate<int32_t>(600, [&](int64_t) { return Uniform(0, 9000) >> Uniform(0, 24); }));
     cuttings.push_back(Tabulate<int32_t>(42, [](int64_t i) { return (1 << (i / 3)) + i % 3 - 1; }));
