@@ -128,11 +128,12 @@ void LaunchTiles(const Call<gpu>& call, int64_t rows, int64_t cols, Grain grain,
          body, tiles, log_run, log_height);
 }
 
-template <int n, typename Body>
+/// Packets that are 2^`log_shrink` times shorter than usual need as many more in flight.
+template <int n, int log_shrink = 0, typename Body>
 void MapTiles(const Call<gpu>& call, int64_t rows, int64_t cols, Grain grain, bool packed,
               const Body& body) {
   if (packed && cols % n == 0) {
-    LaunchTiles<n, TileTuning::kLogPackets>(call, rows, cols, grain, body);
+    LaunchTiles<n, TileTuning::kLogPackets + log_shrink>(call, rows, cols, grain, body);
   } else {
     LaunchTiles<1, TileTuning::kLogSingles>(call, rows, cols, grain, body);
   }

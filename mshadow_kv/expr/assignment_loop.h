@@ -118,6 +118,14 @@ bool AssignElements(Call<Device>& call, int64_t rows, int64_t cols, const Parts&
   if (access.hazard) return false;
   if constexpr (sizeof...(Parts) == 1 && (Parts::kTransposes && ...)) {
     if (access.grain.rows > 1) {
+      // Two-byte elements that move singly cost as much as floats.
+      if constexpr (!Device::kDevCPU && kPacket == 8) {
+        if (cols % kPacket == kPacket / 2) {
+          Binder halved(call, kPacket / 2);
+          const bool packs = body.Bind(halved).packs_rows;
+          return MapTiles<kPacket / 2, 1>(call, rows, cols, access.grain, packs, At<0>(body)), true;
+        }
+      }
       MapTiles<kPacket>(call, rows, cols, access.grain, access.packs_rows, At<0>(body));
       return true;
     }

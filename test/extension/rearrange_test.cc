@@ -216,6 +216,18 @@ TEST_F(Concat, MayBeAssignedItsOwnParts) {
   EXPECT_THAT(Evaluate(concat<0>(a, b)), ElementsAre(3, 4, 1, 2));
 }
 
+// Their rows come in whole packets, in half packets and singly.
+TEST_F(Rearrange, TransposesOfHalves) {
+  for (const index_t rows : {4, 1000, 1004, 1005}) {
+    for (const Layout layout : kLayouts) {
+      const auto items = Integers<half_t>(rows * 7, -999, 999);
+      EXPECT_EQ(
+          Evaluate(Make(Shape2(rows, 7), items).T(), layout),
+          Tabulate<half_t>(rows * 7, [&](int64_t i) { return items[i % rows * 7 + i / rows]; }));
+    }
+  }
+}
+
 TEST_F(Rearrange, LargerThanInt32) {
   if (!RunLargeCases()) GTEST_SKIP() << "large";
   const index_t rows = 32771, cols = 65540;
