@@ -85,6 +85,18 @@ struct Below {
   }
 };
 
+/// Random bits as a draw from Zipf's law over `n` keys, with its ranks scattered. It inverts the
+/// integral of the law, rank r being [r - 1/2, r + 1/2).
+struct ZipfBelow {
+  MSHADOW_XINLINE static int64_t Map(int64_t bits, int64_t n) {
+    constexpr double kPower = 1 - 1.05;
+    const double low = pow(0.5, kPower), high = pow(n + 0.5, kPower);
+    const double rank =
+        pow(low + (high - low) * (static_cast<uint64_t>(bits) * 0x1p-64), 1 / kPower);
+    return llround(rank) * 1000000007 % n;
+  }
+};
+
 /// Element `i` of the data, in [-1, 1).
 inline float Noise(int64_t i) { return static_cast<float>(Hash::Map(i)) * 0x1p-63F; }
 

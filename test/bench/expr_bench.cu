@@ -112,8 +112,9 @@ void RegisterBeside(const std::string& type) {
   for (const auto& call : calls) {
     for (const int64_t width : {1, 7, 100, 1000}) {
       const Shape<2> shape = Shape2(kSize / width, width);
-      Register("beside/" + call.first + "/" + type + "/" + Name(shape), {},
-               [=] { return call.second(shape); });
+      const bool has_target = call.first == "transpose" && sizeof(T) == 2 && width == 7;
+      Register("beside/" + call.first + "/" + type + "/" + Name(shape),
+               has_target ? Target{115, 95} : Target{}, [=] { return call.second(shape); });
     }
   }
 }

@@ -178,6 +178,44 @@ class Model {
   std::vector<int64_t> first_rows_;
 };
 
+/// A step of bags of 1 to 100 ids that are padded to 100, beside the same bags by offsets.
+Times PaddedBags() {
+  constexpr int64_t kBags = 8192, kLongest = 100, kDim = 128, kPadding = 0;
+  const auto& ids = Ids(Skew::kZipf, kBags * kLongest);
+  std::vector<int64_t> padded(ids.size(), kPadding), joined, offsets{0};
+  for (int64_t bag = 0; bag < kBags; ++bag) {
+    for (int64_t k = Below::Map(Hash::Map(bag), kLongest); k >= 0; --k)
+      joined.push_back(Hash::Map(ids[joined.size()]));
+    std::copy(joined.begin() + offsets.back(), joined.end(), padded.begin() + bag * kLongest);
+    offsets.push_back(static_cast<int64_t>(joined.size()));
+  }
+  const auto out = Empty<float>(Shape2(kBags, kDim)), grad = Noisy<float>(out.shape_);
+  const auto time = [&](const Group::Batch<>& batch) {
+    kv::TableOptions options;
+    options.dim = kDim, options.state_dim = 1;
+    options.initializer = kv::Initializer::Normal(0, 1);
+    Group::Table table(options);
+    table.Reserve(2 * kRows);
+    Group group({{"", &table, kv::Pooling::kSum, kPadding}});
+    kv::GroupLookup<gpu> lookup;
+    return Time([&] {
+      group.FindOrInsert(batch, out, &lookup);
+      group.Update(kv::RowWiseAdagrad(kRate), lookup, grad);
+    });
+  };
+  const auto of_bags = Upload(joined), of_rows = Upload(padded), cuts = Upload(offsets);
+  const double by_offsets = time({of_bags, kBags, cuts});
+  const auto expected = Download(out);
+  Group::Batch<> rows{of_rows, kBags};
+  rows.sizes = {of_rows.size(0)};
+  const double ours = time(rows);
+  Check(Download(out) == expected);
+  return {{"ours", ours},
+          {"by_offsets", by_offsets},
+          {"must", 1.2 * by_offsets},
+          {"goal", 1.05 * by_offsets}};
+}
+
 /// `fbgemm` is its time on an H100, and `share` the part of that which we may take.
 void RegisterWorkload(const std::string& name, const std::vector<Spec>& specs, int64_t bags,
                       double fbgemm, Target share) {
@@ -208,6 +246,7 @@ void RegisterWorkload(const std::string& name, const std::vector<Spec>& specs, i
   RegisterWorkload("wide/d8-64/b4096",
                    Tabulate(200, [](int t) { return Spec{100000, 8 << t % 4, 1, 5}; }), 4096, 1004,
                    {1, 0.6});
+  Register("padded_step", {}, PaddedBags);
   return true;
 }();
 

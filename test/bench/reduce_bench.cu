@@ -75,7 +75,7 @@ void RegisterRow(int64_t pairs_a_key, double map_must, double must, double goal)
 }
 
 [[maybe_unused]] const bool kRegistered = HaveGpu() && [] {
-  RegisterRow<int32_t>(1, 11.0, 4.2, 2.5);
+  RegisterRow<int32_t>(1, 11.0, 3.8, 2.5);
   RegisterRow<int32_t>(10, 7.8, 3.9, 2.0);
   RegisterRow<int32_t>(100, 3.8, 2.8, 1.3);
   RegisterRow<int32_t>(10000, 4.6, 1.6, 0.5);

@@ -15,7 +15,7 @@ from typing import Any
 from page import PAGE, PEERS, published
 
 OWN_COLUMNS = ("ours", "must", "goal", "page")
-OTHER_COLUMNS = (*PEERS, "all_cores", "none_new", "bytes_a_key")
+OTHER_COLUMNS = (*PEERS, "all_cores", "none_new", "by_offsets", "bytes_a_key")
 # Cards of one model differ by about 2%.
 SLACK = 1.03
 

@@ -78,7 +78,7 @@ Times Segmented(int32_t length, bool with_values, bool as_rows) {
   }
   if (length < 32 || length > 65536) {
     const double flat = CubSort(input.original, with_values);
-    times.insert({{"CUB", flat}, {"must", 2 * flat}, {"goal", flat}});
+    times.insert({{"CUB", flat}, {"must", (with_values ? 1.1 : 2) * flat}, {"goal", 0.92 * flat}});
   } else if (!as_rows) {
     times["CUB"] = CubSegmentedSort(input.original, cuts, with_values);
   }
@@ -126,8 +126,8 @@ void RegisterSegmented(int32_t length, Target keys, Target pairs) {
   Register("SortByKey/16384", {32, 18}, [] { return Flat(16384); });
   Register("SortByKey/65536", {38, 22}, [] { return Flat(65536); });
   Register("SortByKey/1048576", {98, 55}, [] { return Flat(1 << 20); });
-  Register("SortByKey/2097152", {}, [] { return Flat(1 << 21); });
-  Register("SortByKey/67108864", {2400, 1700}, [] { return Flat(1 << 26); });
+  Register("SortByKey/2097152", {126, 100}, [] { return Flat(1 << 21); });
+  Register("SortByKey/67108864", {2180, 1700}, [] { return Flat(1 << 26); });
   Register("VectorizedSort/grouped/32", {500, 200}, [] { return Vectorized(32, true); });
   Register("VectorizedSort/grouped/1024", {500, 200}, [] { return Vectorized(1024, true); });
   Register("VectorizedSort/grouped/65536", {1300, 800}, [] { return Vectorized(65536, true); });
@@ -144,7 +144,8 @@ void RegisterSegmented(int32_t length, Target keys, Target pairs) {
     Register("beside/SortByKey/" + std::to_string(n), {},
              [=] { return Times{{"ours", Flat(n).at("ours")}}; });
   for (const int32_t length : {7, 100, 1000}) {
-    Register("beside/SegmentedSort/offsets/" + std::to_string(length) + "/pairs", {},
+    Register("beside/SegmentedSort/offsets/" + std::to_string(length) + "/pairs",
+             length == 7 ? Target{150, 110} : Target{},
              [=] { return Times{{"ours", Segmented(length, true, false).at("ours")}}; });
   }
   return true;

@@ -5,18 +5,6 @@
 
 namespace bench {
 
-/// Random bits as a draw from Zipf's law over `n` keys, with its ranks scattered. It inverts the
-/// integral of the law, rank r being [r - 1/2, r + 1/2).
-struct ZipfBelow {
-  MSHADOW_XINLINE static int64_t Map(int64_t bits, int64_t n) {
-    constexpr double kPower = 1 - 1.05;
-    const double low = pow(0.5, kPower), high = pow(n + 0.5, kPower);
-    const double rank =
-        pow(low + (high - low) * (static_cast<uint64_t>(bits) * 0x1p-64), 1 / kPower);
-    return llround(rank) * 1000000007 % n;
-  }
-};
-
 /// One in ten of the numbers of resident keys becomes that of a new key.
 struct SometimesNew {
   MSHADOW_XINLINE static int64_t Map(int64_t resident, int64_t fresh) {
@@ -290,19 +278,19 @@ void RegisterStatic(int64_t dim, Target init, Target query) {
   RegisterCall("Find", kBatch, Find, {{120, 92}, {240, 220}});
   RegisterCall("Find", 1 << 14, Find, {{15, 10}, {15, 10}});
   RegisterCall("Contains", kBatch, Contains, {{85, 50}});
-  RegisterCall("Insert", kBatch, Insert, {{420, 250}, {540, 400}});
-  RegisterCall("Insert", 1 << 14, Insert, {{28, 14}, {28, 14}});
+  RegisterCall("Insert", kBatch, Insert, {{300, 250}, {460, 400}});
+  RegisterCall("Insert", 1 << 14, Insert, {{20, 14}, {21, 14}});
   RegisterCall("Insert_after_churn", kBatch, InsertAfterChurn, {{}, {}});
-  RegisterCall("Insert_evicting", kBatch, Evict<false>, {{850, 450}, {950, 600}}, kResident);
+  RegisterCall("Insert_evicting", kBatch, Evict<false>, {{560, 450}, {720, 600}}, kResident);
   RegisterCall("Insert_returning", kBatch, Evict<true>, {{1000, 550}, {1200, 800}}, kResident);
-  RegisterCall("FindOrInsert", kBatch, FindOrInsert, {{260, 140}, {400, 270}});
+  RegisterCall("FindOrInsert", kBatch, FindOrInsert, {{190, 140}, {330, 270}});
   RegisterCall("Accumulate", kBatch, Accumulate, {{350, 200}, {550, 400}});
   RegisterCall("Erase", kBatch, Erase, {{220, 130}});
   RegisterCall("Export", kBatch, Export, {{60, 30}, {220, 185}});
-  Register("HashTable/Find_half_on_host/uniform", {3600, 2900}, FindOnTwoTiers<false>);
-  Register("HashTable/Find_half_on_host/zipf", {1000, 450}, FindOnTwoTiers<true>);
+  Register("HashTable/Find_half_on_host/uniform", {3380, 2900}, FindOnTwoTiers<false>);
+  Register("HashTable/Find_half_on_host/zipf", {600, 450}, FindOnTwoTiers<true>);
   Register(Sized("HashTable/create", kSlots, 64), {50000}, Create);
-  RegisterStatic(16, {4000, 2000}, {120, 97});
+  RegisterStatic(16, {3600, 2000}, {120, 97});
   RegisterStatic(64, {6000, 4000}, {240, 220});
   RegisterStatic(128, {8600, 7000}, {420, 390});
   for (const int64_t dim : {1, 7, 100, 1000}) RegisterBeside(kBatch, dim);

@@ -13,6 +13,8 @@ from torch_peers import ROWS, Work, draw_ids, embedding, median_microseconds, no
 import mshadow_kv as kv
 
 SHAPES = ((65536, 16), (65536, 128), (1 << 20, 16), (1 << 20, 64), (1 << 20, 128))
+# The host's share: that of the smallest step, on one thread and back to back.
+LOOP_MUST = 160
 
 
 def step(module: nn.Module, optimizer: torch.optim.Optimizer, ids: Tensor, grad: Tensor) -> None:
@@ -84,6 +86,8 @@ def main() -> None:
         times = rows[f"{n}/{dim}"] = measure(n, dim)
         must = min(times["sparse"], times["dense"], times["by_hand"]) / (3 if n > 65536 else 1.5)
         missed = [way for way in ("eager", "one_thread", "graph") if times[way] > must]
+        if (n, dim) == SHAPES[0] and times["one_thread_in_a_loop"] > LOOP_MUST:
+            missed.append("one_thread_in_a_loop")
         figures = ", ".join(f"{way} {time:.0f}" for way, time in times.items())
         print(f"{n} ids, dim {dim}: must {must:.0f}, {figures}", *(f"MISSED {w}" for w in missed))
     Path(sys.argv[1]).write_text(json.dumps(rows, indent=1))
