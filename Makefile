@@ -22,14 +22,14 @@ WAY := $(if $(NVCC),gpu,cpu)
 COMPILE_cpu = $(CXX) $(MSHADOW_CXXFLAGS) $(EIGEN_FLAGS) $(CXXFLAGS) $(WARNINGS)
 COMPILE_quick = $(COMPILE_cpu) -O0
 # Without CBLAS, so that the built-in product is tested for every type. Optimising would take
-# longer than it saves.
-COMPILE_asan = $(COMPILE_cpu) -O0 $(SANITIZERS) -UMSHADOW_USE_CBLAS
-COMPILE_tsan = $(COMPILE_cpu) -O1 -g1 -fsanitize=thread
+# longer than it saves, and g++ three times as long as clang.
+COMPILE_asan = clang++ $(MSHADOW_CXXFLAGS) $(WARNINGS) -Wno-deprecated-declarations $(SANITIZERS) -UMSHADOW_USE_CBLAS
+COMPILE_tsan = $(COMPILE_cpu) -Og -g1 -fsanitize=thread
 STRICT_NVCCFLAGS = -Werror=all-warnings $(addprefix -Xcompiler=,$(CXXFLAGS) $(WARNINGS)) $(CUDAFLAGS)
 COMPILE_gpu = $(NVCC) $(MSHADOW_NVCCFLAGS) -x cu $(STRICT_NVCCFLAGS)
 COMPILE_fuzz = clang++ -std=c++17 -I. -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link
 LINK_cpu = $(CXX) $^ $(MSHADOW_LDFLAGS)
-LINK_asan = $(LINK_cpu) $(SANITIZERS)
+LINK_asan = clang++ $^ $(MSHADOW_LDFLAGS) $(SANITIZERS)
 LINK_tsan = $(CXX) $^ -fsanitize=thread -lz
 LINK_fuzz = clang++ $^ $(SANITIZERS) -fsanitize=fuzzer -lz
 LINK_gpu = $(NVCC) $^ $(MSHADOW_NVCC_LDFLAGS)
@@ -216,6 +216,7 @@ $(foreach way,$(WAYS),$(eval $(call RULES,$(way))))
 $(BUILD)/quick/test/%_test: $(call objects,quick,test/%_test.cc test/io/disk.cc)
 	@$(LINK_cpu) -lgmock -lgtest_main -lgtest -o $@
 $(BUILD)/quick/test/guide/ratings_test: $(call objects,quick,$(filter-out %/main.cc,$(TRAINER)))
+$(BUILD)/cpu/test/%_test.cc.o: CXXFLAGS += $(SUITE_CXXFLAGS)
 # Without a GPU it still trains, so it stays optimised.
 $(BUILD)/gpu/guide/convnet/%: CUDAFLAGS =
 # nvcc cannot redefine a function that the C library fortifies.

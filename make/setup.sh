@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing. Given a folder, it also puts the Python
-# tools there, at versions that agree on every machine, and installs Doxygen and clang's fuzzer.
+# tools there, at versions that agree on every machine, and installs Doxygen.
 set -euo pipefail
 
 packages=(g++ clang make cmake git python3 libgtest-dev libgmock-dev libbenchmark-dev libcli11-dev
   libabsl-dev libeigen3-dev libopenblas-dev libdmlc-dev zlib1g-dev nlohmann-json3-dev
-  dataset-fashion-mnist pkg-config)
-[ $# -eq 0 ] || packages+=(doxygen python3-dev python3-venv libclang-rt-dev)
+  dataset-fashion-mnist pkg-config libclang-rt-dev libomp-dev)
+[ $# -eq 0 ] || packages+=(doxygen python3-dev python3-venv)
 
 missing=()
 for package in "${packages[@]}"; do

@@ -20,7 +20,7 @@ for standard in ${STANDARDS:-17 20}; do
   done
   # The other old paths only forward to mshadow/tensor.h.
   for header in ${NVCC:+*.h compat/mshadow/tensor.h compat/mshadow/cuda/*.cuh}; do
-    echo "$NVCC -std=c++$standard -Werror=all-warnings -c -o /dev/null -x cu -include $header"
+    echo "$NVCC -std=c++$standard -Werror=all-warnings -ptx -o /dev/null -x cu -include $header"
   done
 done | xargs -P "$(nproc)" -I{} sh -c '{} /dev/null || { echo "failed: {}"; exit 1; }'
 echo "headers_test: passed"
