@@ -80,7 +80,7 @@ struct UpdateRows {
       constexpr int kItems = decltype(width)::kItems;
       constexpr int kOwnStates = Rule::kRowWise ? 0 : Rule::kStates;
       auto row = weights.template Load<kItems>(run.row, x);
-      Packet<float, kItems> states[kSlots];
+      Packet<float, kItems> states[kSlots] = {};
       MSHADOW_UNROLL
       for (int s = 0; s < kOwnStates; ++s)
         states[s] = state.Load<kItems>(run.row, s * weights.cols + x);

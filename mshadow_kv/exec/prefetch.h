@@ -1,9 +1,11 @@
 /// \file
-/// How the CPU's loops overlap their cache misses.
+/// How loops overlap their cache misses.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+
+#include "../core/config.h"
 
 namespace mshadow::detail {
 

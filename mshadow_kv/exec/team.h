@@ -25,7 +25,8 @@ void RequireBatch(const Call<Device>& call, int64_t n) {
 inline constexpr int kScansInFlight = 8;
 
 /// One of the values in a list, how many items are below it, and how many have it.
-struct Quantile {
+/// The GPU reads it in one access, which must not take in a neighbour.
+struct alignas(16) Quantile {
   uint32_t value, below, count;
 };
 

@@ -51,7 +51,7 @@ class Tie {
     if constexpr (sizeof...(Es) == sizeof...(Dsts)) {
       dsts_.Apply([&](const Dsts&... dsts) {
         srcs.items.Apply([&](const Es&... es) {
-          if constexpr ((Accepts<Dsts, Es>() & ...)) Run(AssignmentOf<Saver>(dsts, es)...);
+          if constexpr ((Accepts<Dsts, Es>() && ...)) Run(AssignmentOf<Saver>(dsts, es)...);
         });
       });
     }

@@ -53,7 +53,8 @@ struct BatchView {
                                 uint32_t at) const {
     const auto length = static_cast<uint32_t>(Max<int64_t>(1, by_bags(count).quotient));
     const int64_t guess = Min<int64_t>((at - begin) / length, bags - 1);
-    if ((Offset(source, guess) <= at) & (at < Offset(source, guess + 1))) return guess;
+    const int64_t first = Offset(source, guess), end = Offset(source, guess + 1);
+    if (first <= at && at < end) return guess;
     return FirstReached(0, bags - 1, [&](int64_t b) { return Offset(source, b + 1) > at; });
   }
 

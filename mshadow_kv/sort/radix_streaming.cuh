@@ -34,17 +34,14 @@ struct EvenChunks {
   }
 };
 
-/// The largest tile that shared memory is sure to hold. Memory writes a digit's items the faster
-/// the more there are: on an H100, two blocks with tiles of 6,144 take 8% longer.
+/// Two blocks of this size share a multiprocessor, so that one ranks while the other moves data.
 template <typename Key, typename Value>
-using StreamingBlock = std::conditional_t <
-                       kOldestArch<800, RadixBlock<512, PairsIn<Key, Value>(12), false, Key, Value>,
-                                   RadixBlock<1024, PairsIn<Key, Value>(10), false, Key, Value>>;
+using StreamingBlock = RadixBlock<512, PairsIn<Key, Value>(12), false, Key, Value>;
 
 template <typename Key, typename Value, typename Chunks>
 struct StreamingRadix {
   using Block = StreamingBlock<Key, Value>;
-  static constexpr int kBlocksEach = 1024 / Block::kThreads;
+  static constexpr int kBlocksEach = 2;
   static_assert(sizeof(typename Block::Storage) <= kSureSharedBytes);
 
   struct alignas(16) Tile {

@@ -143,6 +143,7 @@ __global__ void __launch_bounds__(ShortSorter<Key, Value>::kThreads, SegmentTuni
   for (uint32_t base = first; base < end; base += Min<uint32_t>(Sorter::kThreads, end - base)) {
     Span span{};
     if (const int64_t s = int64_t{base} + threadIdx.x; s < end) {
+      segments.Prefetch(s + Sorter::kThreads < end ? s + Sorter::kThreads : s);
       if (CheckSegment(segments, s, n, faults)) {
         span = {static_cast<uint32_t>(segments.offset(s)),
                 static_cast<uint32_t>(segments.offset(s + 1) - segments.offset(s))};
@@ -156,6 +157,7 @@ __global__ void __launch_bounds__(ShortSorter<Key, Value>::kThreads, SegmentTuni
     const uint32_t shorts = __syncthreads_count(is_short);
     const bool is_tiny = span.length > 1 && span.length <= Tiny::kLongest;
     Tiny::Sort(storage.tiny[Warp()], pairs, order, is_tiny ? span : Span{});
+    if (shorts == 0 && !is_last) continue;
     const bool fits = waiting_count + shorts < Sorter::kThreads && (waiting_count > 0 || !is_last);
     if (fits && shorts > 0) {
       const uint32_t place = waiting_count + BlockPrefixSum(is_short).before;

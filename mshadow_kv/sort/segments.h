@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../core/ids.h"
+#include "../exec/prefetch.h"
 
 namespace mshadow::detail {
 
@@ -17,6 +18,7 @@ struct OffsetSegments {
 
   MSHADOW_XINLINE int64_t count() const { return counted != nullptr ? *counted : most; }
   MSHADOW_XINLINE int64_t offset(int64_t s) const { return ToInt64(offsets[s]); }
+  MSHADOW_XINLINE void Prefetch(int64_t s) const { PrefetchSector(offsets + s); }
   static int64_t longest() { return kHighest<int64_t>; }
 };
 
@@ -27,6 +29,7 @@ struct EqualSegments {
 
   MSHADOW_XINLINE int64_t count() const { return most; }
   MSHADOW_XINLINE int64_t offset(int64_t s) const { return s * length; }
+  MSHADOW_XINLINE static void Prefetch(int64_t /*s*/) {}
   int64_t longest() const { return length; }
 };
 

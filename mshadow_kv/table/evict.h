@@ -22,7 +22,7 @@ template <typename Key>
 struct Evict {
   static constexpr WideRank kNoCutoff = ~WideRank{0};
   /// How many calls a queue should last. Sorting costs as much as choosing a few times.
-  static constexpr int64_t kFewestSteps = 6, kMostSteps = 64;
+  static constexpr int64_t kFewestSteps = 6, kMostSteps = 128;
   static constexpr uint64_t kKeyFlip = std::is_signed_v<Key> ? kSignBit<uint64_t> : 0;
 
   BatchInsert<Key> insert;
@@ -61,6 +61,7 @@ struct Evict {
   static Evict InScratch(Call<Device>& call, const BatchInsert<Key>& insert,
                          const Listing<Key>& evicted) {
     const int64_t rows = insert.evicts_at;
+    // Long queues are seldom renewed, and their sort needs as much room again.
     const int64_t queue = Min(2 * SampleSort::kMostItems, kMostSteps * insert.n);
     const int64_t most = Min(Max(2 * Aim(insert.n, rows), queue), rows) + SampleSize(rows);
     return {insert,

@@ -66,6 +66,10 @@ struct Index {
 #endif
   }
 
+  /// On the GPU, starts to load the buckets that follow the first, or follow `at`.
+  MSHADOW_XINLINE void PrefetchOverflow(Key key) const {
+    PrefetchAfter(HomeOf(hasher(key), bucket_count));
+  }
   MSHADOW_XINLINE void PrefetchAfter(uint32_t at) const {
     constexpr uint32_t kAhead = 3;  // Covers all but the longest probes of a full index.
     for (uint32_t k = 1; k <= kAhead; ++k) PrefetchSector(buckets + Min(at + k, bucket_count - 1));

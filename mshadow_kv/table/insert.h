@@ -108,6 +108,7 @@ struct BatchInsert {
 #ifndef __CUDA_ARCH__
     index.Prefetch(keys[Min(i + kAhead, n - 1)]);
 #endif
+    if (n <= kTinyBatch / 4) index.PrefetchOverflow(keys[i]);
     return rows[i] = index.Find(keys[i], /*looks_ahead=*/n <= kShortBatch);
   }
 
