@@ -34,14 +34,16 @@ LINK_tsan = $(CXX) $^ -fsanitize=thread -lz
 LINK_fuzz = clang++ $^ $(SANITIZERS) -fsanitize=fuzzer -lz
 LINK_gpu = $(NVCC) $^ $(MSHADOW_NVCC_LDFLAGS)
 
-SOURCES := $(shell find mshadow_kv guide test -name '*.h' -o -name '*.cuh' -o -name '*.cc' -o -name '*.cu')
+SOURCES := $(sort $(shell find mshadow_kv guide test -name '*.h' -o -name '*.cuh' -o -name '*.cc' -o -name '*.cu'))
 TRAINER := $(filter guide/recommender/%.cc,$(SOURCES))
 TESTS := $(filter %_test.cc,$(SOURCES))
-TESTS_gpu := $(filter-out test/guide/% %/faults_test.cc test/table/process_test.cc,$(TESTS))
-TESTS_cpu := $(TESTS) test/io/disk.cc $(filter-out %/main.cc,$(TRAINER))
-TESTS_asan := $(TESTS_cpu)
-TESTS_tsan := $(filter test/table/% test/group/table% test/aggregate/% test/io/concurrency% test/io/disk% \
-  test/serving/publish%,$(TESTS_cpu)) test/build/plain_openmp.cc
+# What the suite of each way is built from, and what clang-tidy reads.
+SOURCES_gpu := $(filter-out test/guide/% %/faults_test.cc test/table/process_test.cc,$(TESTS))
+SOURCES_cpu := $(TESTS) test/io/disk.cc $(filter-out %/main.cc,$(TRAINER))
+SOURCES_asan := $(SOURCES_cpu)
+SOURCES_tsan := $(filter test/table/% test/group/table% test/aggregate/% test/io/concurrency% test/io/disk% \
+  test/serving/publish%,$(SOURCES_cpu)) test/build/plain_openmp.cc
+SOURCES_tidy := $(filter %.cc %.cu,$(SOURCES))
 EXAMPLES := basics operator layers expression tables clicks manual
 ARCHITECTURES ?= 75 120
 PROGRAMS := recommender convnet embeddings $(EXAMPLES)
@@ -140,7 +142,7 @@ bench-page: ## Rewrite the figures and charts of the manual from the last `make 
 
 lint: ## Check format, clang-tidy, ruff and mypy
 	$(DEV_TOOLS)/clang-format --dry-run --Werror $(SOURCES)
-	@$(BUILD_ALL) $(addprefix tidy/,$(filter %.cc %.cu,$(SOURCES)))
+	@$(BUILD_ALL) $(addprefix tidy/,$(call joined,tidy))
 	$(DEV_TOOLS)/ruff format --check --no-cache .
 	$(DEV_TOOLS)/ruff check --no-cache .
 	$(DEV_TOOLS)/mypy --strict --ignore-missing-imports --allow-untyped-calls \
@@ -182,17 +184,21 @@ fuzz/checkpoint fuzz/ratings: fuzz/%: $(BUILD)/fuzz/%
 arch/%:
 	$(NVCC) $(MSHADOW_COMMON_FLAGS) -arch=sm_$* -Werror=all-warnings $(CUDAFLAGS) -x cu -cubin guide/manual.cc -o /dev/null
 
-tidy/guide/torch/%: TIDY_FLAGS = $(subst -I,-isystem ,$(shell $(PYTHON) -m pybind11 --includes))
+tidy/guide/torch/% tidy/%/native.cc: TIDY_FLAGS = -Iguide/torch/native \
+  $(subst -I,-isystem ,$(shell $(PYTHON) -m pybind11 --includes))
 TORCH_INCLUDES = $(shell $(PYTHON) -c 'import torch; print("-isystem", *torch.__path__)')/include
 tidy/guide/gated_norm/binding.%: TIDY_FLAGS = $(TORCH_INCLUDES)
-tidy/%.cc:
-	$(DEV_TOOLS)/clang-tidy --quiet $*.cc -- -std=c++17 -I. $(MSHADOW_COMPAT_FLAGS) $(EIGEN_FLAGS) \
+TIDY = $(DEV_TOOLS)/clang-tidy --quiet --config-file=.clang-tidy
+tidy/%.cc: %.cc
+	$(TIDY) $< -- -std=c++17 -I. $(MSHADOW_COMPAT_FLAGS) $(EIGEN_FLAGS) \
 	  -DMSHADOW_USE_CBLAS=1 $(TIDY_FLAGS)
 
 CUDA_ROOT = $(abspath $(dir $(realpath $(NVCC)))..)
-tidy/%.cu:
-	$(if $(NVCC),$(DEV_TOOLS)/clang-tidy --quiet $*.cu -- -std=c++17 -I. --cuda-host-only \
+tidy/%.cu: %.cu
+	$(if $(NVCC),$(TIDY) $< -- -std=c++17 -I. --cuda-host-only \
 	  --cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl $(TIDY_FLAGS))
+
+include make/unity.mk
 
 objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
 
@@ -206,7 +212,7 @@ $(BUILD)/$(1)/convnet: $(call objects,$(1),guide/convnet/main.cc)
 	@$$(LINK_$(1)) -o $$@
 $(addprefix $(BUILD)/$(1)/,start embeddings $(EXAMPLES)): $(BUILD)/$(1)/%: $(call objects,$(1),guide/%.cc)
 	@$$(LINK_$(1)) -o $$@
-$(BUILD)/$(1)/tests: $(call objects,$(1),$(TESTS_$(1)))
+$(BUILD)/$(1)/tests: $(call objects,$(1),$(call joined,$(1)))
 	@$$(LINK_$(1)) -lgmock -lgtest_main -lgtest -o $$@
 $(BUILD)/$(1)/benchmarks: $(call objects,cpu,$(filter test/bench/%.cc,$(SOURCES)))
 	@$$(LINK_$(1)) -lbenchmark $$(ABSL_LIBS) -o $$@
@@ -216,7 +222,7 @@ $(foreach way,$(WAYS),$(eval $(call RULES,$(way))))
 $(BUILD)/quick/test/%_test: $(call objects,quick,test/%_test.cc test/io/disk.cc)
 	@$(LINK_cpu) -lgmock -lgtest_main -lgtest -o $@
 $(BUILD)/quick/test/guide/ratings_test: $(call objects,quick,$(filter-out %/main.cc,$(TRAINER)))
-$(BUILD)/cpu/test/%_test.cc.o: CXXFLAGS += $(SUITE_CXXFLAGS)
+$(BUILD)/cpu/%_test.cc.o: CXXFLAGS += $(SUITE_CXXFLAGS)
 # Without a GPU it still trains, so it stays optimised.
 $(BUILD)/gpu/guide/convnet/%: CUDAFLAGS =
 # nvcc cannot redefine a function that the C library fortifies.

@@ -5,7 +5,7 @@
 
 #include "test/support.h"
 
-namespace test {
+namespace test::reduction_map_test {
 
 // A user's operator, whose identity is not zero and which has no native atomic.
 struct Product {
@@ -209,4 +209,4 @@ TEST_F(Counting, RecordedCallsReplayOnNewPairs) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::reduction_map_test

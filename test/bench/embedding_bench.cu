@@ -1,7 +1,7 @@
 #include "mshadow_kv/hash_table.h"
 #include "test/bench/gpu.cuh"
 
-namespace bench {
+namespace bench::embedding_bench {
 namespace {
 
 constexpr int64_t kMillion = 1 << 20;
@@ -184,4 +184,4 @@ void RegisterBeside(const std::string& kind, int64_t n, int64_t dim) {
 }();
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::embedding_bench

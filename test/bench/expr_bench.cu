@@ -2,7 +2,7 @@
 
 #include "test/bench/gpu.cuh"
 
-namespace bench {
+namespace bench::expr_bench {
 
 struct Sigmoid {
   MSHADOW_XINLINE static float Map(float x) { return 1 / (1 + expf(-x)); }
@@ -134,4 +134,4 @@ void RegisterBeside(const std::string& type) {
 }();
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::expr_bench

@@ -1,7 +1,7 @@
 // Expressions that reduce and scan, each of which is one statement.
 #include "test/bench/gpu.cuh"
 
-namespace bench {
+namespace bench::fused_bench {
 namespace {
 
 using mshadow::half::half_t;
@@ -269,4 +269,4 @@ void RegisterWidths(const std::string& name, double floor, Times (*of_floats)(Sh
 }();
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::fused_bench

@@ -2,7 +2,7 @@
 #include "mshadow_kv/table_group.h"
 #include "test/bench/gpu.cuh"
 
-namespace bench {
+namespace bench::group_bench {
 namespace {
 
 using Group = kv::TableGroup<gpu, int64_t>;
@@ -251,4 +251,4 @@ void RegisterWorkload(const std::string& name, const std::vector<Spec>& specs, i
 }();
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::group_bench

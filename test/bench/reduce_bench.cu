@@ -1,7 +1,7 @@
 #include "mshadow_kv/reduction_map.h"
 #include "test/bench/sort_peers.cuh"
 
-namespace bench {
+namespace bench::reduce_bench {
 namespace {
 
 constexpr int64_t kPairs = 100000000;
@@ -89,4 +89,4 @@ void RegisterRow(int64_t pairs_a_key, double map_must, double must, double goal)
 }();
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::reduce_bench

@@ -1,7 +1,7 @@
 #include "test/bench/gpu.cuh"
 #include "test/bench/serving.h"
 
-namespace bench {
+namespace bench::serving_bench {
 namespace {
 
 void RegisterNearest(index_t queries, Target target) {
@@ -22,4 +22,4 @@ void RegisterNearest(index_t queries, Target target) {
 }();
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::serving_bench

@@ -1,7 +1,7 @@
 #include "mshadow_kv/sort.h"
 #include "test/bench/sort_peers.cuh"
 
-namespace bench {
+namespace bench::sort_bench {
 namespace {
 
 constexpr int32_t kSegmented = 1 << 24;
@@ -152,4 +152,4 @@ void RegisterSegmented(int32_t length, Target keys, Target pairs) {
 }();
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::sort_bench

@@ -3,7 +3,7 @@
 #include "test/bench/cpu.h"
 #include "test/bench/gpu.cuh"
 
-namespace bench {
+namespace bench::step_bench {
 
 /// Three in ten of a batch's keys are new. The rest are any of the latest `recent` ones or, by
 /// Zipf's law, of those that were the latest when training began.
@@ -137,4 +137,4 @@ Times BackToBack(int64_t n, int64_t max_size) {
 }();
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::step_bench

@@ -3,7 +3,7 @@
 #include "test/bench/cpu.h"
 #include "test/bench/gpu.cuh"
 
-namespace bench {
+namespace bench::table_bench {
 
 /// One in ten of the numbers of resident keys becomes that of a new key.
 struct SometimesNew {
@@ -299,4 +299,4 @@ void RegisterStatic(int64_t dim, Target init, Target query) {
 }();
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::table_bench

@@ -1,7 +1,7 @@
 #include "mshadow_kv/sort.h"
 #include "test/bench/gpu.cuh"
 
-namespace bench {
+namespace bench::top_k_bench {
 namespace {
 
 Times Largest(Shape<2> shape, int64_t k, bool ascending_rows) {
@@ -41,4 +41,4 @@ void RegisterCase(const std::string& group, Shape<2> shape, int64_t k, Target ta
 }();
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::top_k_bench

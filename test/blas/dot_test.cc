@@ -1,7 +1,7 @@
 #include "mshadow_kv/blas.h"
 #include "test/array.h"
 
-namespace test {
+namespace test::dot_test {
 namespace {
 
 Array<2> Transposed(const Array<2>& a) {
@@ -146,4 +146,4 @@ TEST_F(Dot, NewStreamHasHandlesAndProperties) {
 #endif
 
 }  // namespace
-}  // namespace test
+}  // namespace test::dot_test

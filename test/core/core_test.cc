@@ -3,7 +3,7 @@
 
 #include "test/support.h"
 
-namespace test {
+namespace test::core_test {
 namespace {
 
 using Core = DeviceTest;
@@ -233,4 +233,4 @@ TEST_F(Core, UnusableMemoryIsAnError) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::core_test

@@ -3,7 +3,7 @@
 #include "mshadow_kv/random.h"
 #include "test/table/reference.h"
 
-namespace test {
+namespace test::rounding_test {
 namespace {
 
 template <typename T>
@@ -74,4 +74,4 @@ TYPED_TEST(Rounding, NewRowsSoftmaxAndRandomNumbersDoNotDrift) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::rounding_test

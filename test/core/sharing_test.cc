@@ -7,7 +7,7 @@
 #include "mshadow_kv/sort.h"
 #include "test/table/reference.h"
 
-namespace test {
+namespace test::sharing_test {
 namespace {
 
 class Sharing : public DeviceTest {
@@ -129,5 +129,5 @@ TEST_F(Sharing, InsertsAndSortsRunOnPartOfAGpu) {
 #endif
 
 }  // namespace
-}  // namespace test
+}  // namespace test::sharing_test
 #endif

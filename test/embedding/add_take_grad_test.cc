@@ -1,6 +1,6 @@
 #include "test/embedding/reference.h"
 
-namespace test {
+namespace test::add_take_grad_test {
 namespace {
 
 template <typename T>
@@ -240,4 +240,4 @@ TEST_F(RowCopy, IdsOutOfRangeAreReported) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::add_take_grad_test

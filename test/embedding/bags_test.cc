@@ -1,6 +1,6 @@
 #include "test/embedding/reference.h"
 
-namespace test {
+namespace test::bags_test {
 namespace {
 
 template <typename T>
@@ -165,4 +165,4 @@ TEST_F(BagsTest, UniqueTakeGradSumsRawIds) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::bags_test

@@ -2,7 +2,7 @@
 
 #include "test/embedding/reference.h"
 
-namespace test {
+namespace test::update_test {
 
 // A user's own rule.
 struct Momentum : kv::Optimizer {
@@ -241,4 +241,4 @@ TEST_F(UpdateTest, ScratchFollowsTheBatchAndNotTheTable) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::update_test

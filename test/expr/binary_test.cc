@@ -1,6 +1,6 @@
 #include "test/support.h"
 
-namespace test {
+namespace test::binary_test {
 namespace {
 
 // With `whole_reads`, Read() counts as `fread(data, bytes, 1, file)` does.
@@ -61,4 +61,4 @@ TEST_F(Binary, AFileCutAnywhereChangesNothing) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::binary_test

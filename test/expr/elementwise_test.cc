@@ -1,6 +1,6 @@
 #include "test/expr/client_nodes.h"
 
-namespace test {
+namespace test::elementwise_test {
 
 struct Square {
   MSHADOW_XINLINE static float Map(float a) { return a * a; }
@@ -129,4 +129,4 @@ TEST_F(Elementwise, LargerThanInt32) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::elementwise_test

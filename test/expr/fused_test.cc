@@ -4,7 +4,7 @@
 #include "test/array.h"
 #include "test/expr/client_nodes.h"
 
-namespace test {
+namespace test::fused_test {
 namespace {
 
 using Row = std::valarray<double>;
@@ -230,4 +230,4 @@ TEST_F(Fused, ReplaysFromAGraph) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::fused_test

@@ -3,7 +3,7 @@
 
 #include "test/array.h"
 
-namespace test {
+namespace test::formula_test {
 namespace {
 
 using Formula = ArrayTest;
@@ -255,4 +255,4 @@ TEST_F(Formula, PatchesAndTheirAdjoint) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::formula_test

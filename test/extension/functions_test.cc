@@ -20,7 +20,7 @@ static_assert(std::is_empty_v<maximum> && std::is_same_v<decltype(exp(1.0)), dou
 
 }  // namespace client
 
-namespace test {
+namespace test::functions_test {
 namespace {
 
 template <typename T>
@@ -158,4 +158,4 @@ TEST_F(Numbers, ThatHaveNoResultAreRefused) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::functions_test

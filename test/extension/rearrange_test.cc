@@ -3,7 +3,7 @@
 
 #include "test/array.h"
 
-namespace test {
+namespace test::rearrange_test {
 namespace {
 
 using Rearrange = ArrayTest;
@@ -243,4 +243,4 @@ TEST_F(Rearrange, LargerThanInt32) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::rearrange_test

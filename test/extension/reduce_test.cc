@@ -3,7 +3,7 @@
 
 #include "test/array.h"
 
-namespace test {
+namespace test::reduce_test {
 namespace {
 
 using Reduce = ArrayTest;
@@ -198,4 +198,4 @@ TEST(Exponential, IsWithinTwoUnitsOfTheLastPlace) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::reduce_test

@@ -1,6 +1,6 @@
 #include "test/array.h"
 
-namespace test {
+namespace test::scan_test {
 namespace {
 
 // Composes maps t -> a * t + b modulo 2^32, each as a pair in one word: an order that is wrong
@@ -88,4 +88,4 @@ TEST_F(Scan, LongSumsStayAccurateAndRepeatTheirBits) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::scan_test

@@ -1,7 +1,7 @@
 // Long random runs of a kv::TableGroup, against the same tables stepped one at a time.
 #include "test/group/twins.h"
 
-namespace test {
+namespace test::group_model_test {
 namespace {
 
 template <typename KeyType, typename Element, typename RuleType>
@@ -320,4 +320,4 @@ TYPED_TEST(GroupModel, MoreTablesThanAGpuHasBlocks) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::group_model_test

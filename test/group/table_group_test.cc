@@ -3,7 +3,7 @@
 
 #include "test/group/twins.h"
 
-namespace test {
+namespace test::table_group_test {
 namespace {
 
 using Key = int64_t;
@@ -352,4 +352,4 @@ TEST_F(TableGroupTest, ShardsGetDistinctKeysAndTheirRowsArePooled) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::table_group_test

@@ -11,7 +11,7 @@ unset CXXFLAGS MAKEFLAGS PYTHONPATH
 
 build() {
   "$python" -m build --no-isolation --outdir dist -Ccmake.build-type=None \
-    -Ccmake.define.MSHADOW_USE_CUDA=OFF "$@" "$root/guide/torch" >build.log 2>&1
+    -Ccmake.define.CMAKE_UNITY_BUILD=ON -Ccmake.define.MSHADOW_USE_CUDA=OFF "$@" "$root/guide/torch" >build.log 2>&1
 }
 
 for missing in ZLIB:zlib1g-dev nlohmann_json:nlohmann-json3-dev; do

@@ -3,7 +3,7 @@
 
 #include "test/io/tables.h"
 
-namespace test {
+namespace test::checkpoint_test {
 namespace {
 
 using Checkpoint = FileTest;
@@ -433,4 +433,4 @@ TEST_F(Raw, SizesMustAgreeExactly) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::checkpoint_test

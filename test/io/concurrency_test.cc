@@ -5,7 +5,7 @@
 #include "test/io/tables.h"
 #include "test/threads.h"
 
-namespace test {
+namespace test::concurrency_test {
 namespace {
 
 class Concurrency : public FileTest {
@@ -178,4 +178,4 @@ TEST_F(Concurrency, AChainSavedBesideTrainingEndsAsTheTableDoes) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::concurrency_test

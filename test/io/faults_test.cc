@@ -8,7 +8,7 @@
 #include "test/io/tables.h"
 #include "test/threads.h"
 
-namespace test {
+namespace test::io_faults_test {
 namespace {
 
 class Faults : public FileTest {
@@ -211,4 +211,4 @@ TEST_F(Faults, ASaveKeepsLinksAndPermissions) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::io_faults_test

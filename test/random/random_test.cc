@@ -2,7 +2,7 @@
 
 #include "test/support.h"
 
-namespace test {
+namespace test::random_test {
 namespace {
 
 template <typename T>
@@ -120,4 +120,4 @@ TEST_F(RandomTest, SequencesAreThoseOfTheStandardLibrary) {
 #endif
 
 }  // namespace
-}  // namespace test
+}  // namespace test::random_test

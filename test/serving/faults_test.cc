@@ -7,7 +7,7 @@
 #include "test/io/disk.h"
 #include "test/serving/folders.h"
 
-namespace test {
+namespace test::serving_faults_test {
 namespace {
 
 // Two tables, whose servers have the first of two publications.
@@ -240,4 +240,4 @@ TEST_F(KilledPublisher, LeavesAServerAnsweringFromWholePublications) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::serving_faults_test

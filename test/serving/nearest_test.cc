@@ -2,7 +2,7 @@
 
 #include "test/serving/reference.h"
 
-namespace test {
+namespace test::nearest_test {
 namespace {
 
 using kv::Metric;
@@ -229,4 +229,4 @@ TEST_F(NearestTest, BadArgumentsAreRefused) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::nearest_test

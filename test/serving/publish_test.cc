@@ -3,7 +3,7 @@
 #include "test/serving/folders.h"
 #include "test/threads.h"
 
-namespace test {
+namespace test::publish_test {
 namespace {
 
 using PublishTest = FolderTest;
@@ -244,4 +244,4 @@ TEST_F(PublishTest, ReadersSeeEachRowOldOrNewAndNeverWaitForAFile) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::publish_test

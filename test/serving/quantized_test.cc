@@ -1,7 +1,7 @@
 // Quantized rows, through each call that reads them.
 #include "test/serving/reference.h"
 
-namespace test {
+namespace test::quantized_test {
 namespace {
 
 using QuantizedTest = ServingTest;
@@ -228,4 +228,4 @@ TEST_F(QuantizedTest, AGroupNamesTheFeatureOfBadOffsetsAndStaysWithinItsMemory) 
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::quantized_test

@@ -1,6 +1,6 @@
 #include "test/sort/reference.h"
 
-namespace test {
+namespace test::segmented_sort_test {
 namespace {
 
 class SegmentTest : public SortTest {
@@ -169,4 +169,4 @@ TEST_F(SegmentTest, VectorizedSortTakesAnyLayout) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::segmented_sort_test

@@ -1,6 +1,6 @@
 #include "test/sort/reference.h"
 
-namespace test {
+namespace test::sort_by_key_test {
 namespace {
 
 template <typename Pair>
@@ -147,4 +147,4 @@ TEST_F(SortByKeyTest, RefusesWhatItCannotSort) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::sort_by_key_test

@@ -1,6 +1,6 @@
 #include "test/sort/reference.h"
 
-namespace test {
+namespace test::top_k_test {
 namespace {
 
 class TopKTest : public SortTest {
@@ -72,4 +72,4 @@ TEST_F(TopKTest, TakesAnExpressionAndRefusesWhatDoesNotFit) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::top_k_test

@@ -1,7 +1,7 @@
 // Whole entries in and out, and the calls that train rows under the table's lock.
 #include "test/io/tables.h"
 
-namespace test {
+namespace test::entries_test {
 namespace {
 
 class EntriesTest : public FileTest {
@@ -173,4 +173,4 @@ TEST_F(EntriesTest, AnUpdateBetweenTwoLoadsStaysInTheChain) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::entries_test

@@ -5,7 +5,7 @@
 #include "test/embedding/reference.h"
 #include "test/table/reference.h"
 
-namespace test {
+namespace test::hash_table_test {
 
 struct Relu {
   MSHADOW_XINLINE static float Map(float a) { return a > 0 ? a : 0; }
@@ -526,4 +526,4 @@ TEST_F(HashTableTest, RunsOnItsOwnGpuAndLeavesTheCurrentOne) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::hash_table_test

@@ -3,7 +3,7 @@
 
 #include "test/table/reference.h"
 
-namespace test {
+namespace test::memory_test {
 namespace {
 
 class TableMemory : public DeviceTest {
@@ -244,4 +244,4 @@ TEST_F(TableMemory, KeysInTheOrderOfOneHashSpreadUnderAnother) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::memory_test

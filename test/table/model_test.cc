@@ -1,7 +1,7 @@
 // Long random mixes of every call of kv::HashTable, against a plain table.
 #include "test/table/reference.h"
 
-namespace test {
+namespace test::table_model_test {
 
 struct OddOrLow {
   template <typename Key>
@@ -244,4 +244,4 @@ TYPED_TEST(TableModel, LargeAndFull) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::table_model_test

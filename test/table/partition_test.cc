@@ -4,7 +4,7 @@
 
 #include "test/support.h"
 
-namespace test {
+namespace test::partition_test {
 namespace {
 
 using Partition = DeviceTest;
@@ -37,4 +37,4 @@ TEST_F(Partition, ListsEachKeyOnceByItsShard) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::partition_test

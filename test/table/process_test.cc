@@ -9,7 +9,7 @@
 #include "test/io/tables.h"
 #include "test/threads.h"
 
-namespace test {
+namespace test::process_test {
 namespace {
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -168,4 +168,4 @@ TEST(Process, AStaticTableMayBeUsedAndSavedUntilItIsDestroyed) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::process_test

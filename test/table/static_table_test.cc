@@ -4,7 +4,7 @@
 
 #include "test/support.h"
 
-namespace test {
+namespace test::static_table_test {
 namespace {
 
 template <typename Pair>
@@ -94,4 +94,4 @@ TEST_F(StaticTableTest, RecordedCallsReplayOnNewKeys) {
 }
 
 }  // namespace
-}  // namespace test
+}  // namespace test::static_table_test

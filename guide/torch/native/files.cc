@@ -1,6 +1,7 @@
 // A table's checkpoints and snapshots.
 #include <pybind11/stl.h>
 
+#include "module.h"
 #include "mshadow_kv/checkpoint.h"
 #include "table.h"
 

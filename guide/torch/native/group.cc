@@ -1,6 +1,8 @@
 // A group's forward pass, and the gradient of its weights.
 #include "group.h"
 
+#include "module.h"
+
 namespace binding {
 
 Group::Group(const py::list& features) {

@@ -1,18 +1,6 @@
 // `mshadow_kv._native`. Its callers allocate the outputs.
+#include "module.h"
 #include "group.h"
-
-namespace binding {
-
-void BindSorts(py::module_& module);
-void BindRows(py::module_& module);
-py::class_<Table> BindTable(py::module_& module);
-py::class_<Group> BindGroup(py::module_& module);
-void BindUpdates(py::class_<Group>& group);
-void BindFiles(py::module_& module, py::class_<Table>& table);
-void BindServing(py::module_& module, py::class_<Table>& table);
-void BindPublishing(py::module_& module);
-
-}  // namespace binding
 
 PYBIND11_MODULE(_native, module) {
   using namespace binding;

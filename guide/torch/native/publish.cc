@@ -3,6 +3,7 @@
 
 #include <pybind11/stl.h>
 
+#include "module.h"
 #include "serving.h"
 
 namespace binding {

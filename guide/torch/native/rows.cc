@@ -1,4 +1,5 @@
 // The calls that sum rows of plain tensors, by id or by key.
+#include "module.h"
 #include "mshadow_kv/embedding.h"
 #include "mshadow_kv/reduction_map.h"
 #include "streams.h"

@@ -2,6 +2,7 @@
 #include "serving.h"
 
 #include "batch.h"
+#include "module.h"
 
 namespace binding {
 

@@ -1,6 +1,7 @@
 // The sorts.
 #include "mshadow_kv/sort.h"
 
+#include "module.h"
 #include "streams.h"
 
 namespace binding {

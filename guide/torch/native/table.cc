@@ -1,6 +1,8 @@
 // A table's reads and writes.
 #include "table.h"
 
+#include "module.h"
+
 namespace binding {
 
 Table::Table(const py::handle& like, const kv::TableOptions& options)

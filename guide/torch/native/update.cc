@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "group.h"
+#include "module.h"
 
 namespace binding {
 namespace {
