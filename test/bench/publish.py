@@ -11,7 +11,7 @@ from page import PAGE, QUOTED, ROOT, Times, best_peer, figure, rewritten, tables
 
 # The README's rows, by their labels on the page. They include work that a peer does faster.
 HEADLINES = {
-    "26 tables: 8,192 samples, width 128": "Training step on 26 tables, 8,192 samples (H200)",
+    "26 tables: 8,192 samples, width 128": "Training step on 26 tables, 8,192 samples",
     "Find: 2^20 keys, width 64": "Find 2^20 keys, width 64",
     "Insert and evict: 2^20 keys, width 64": "Insert 2^20 keys into a full table, width 64",
     "Gradient of a gather: 65,536 Zipf ids, width 128": "Gradient of 65,536 Zipf ids, width 128",
