@@ -180,7 +180,7 @@ MSHADOW_OF_ANY(abs, Magnitude(x))
 MSHADOW_OF_ANY(square, x* x)
 MSHADOW_OF_ANY(isnan, Select(IsNan(x), T(1), T(0)))
 MSHADOW_OF_ANY(isinf, Select(IsInf(x), T(1), T(0)))
-MSHADOW_OF_ANY(isfinite, Select(IsNan(x) | IsInf(x), T(0), T(1)))
+MSHADOW_OF_ANY(isfinite, Select(IsNan(x), T(0), Select(IsInf(x), T(0), T(1))))
 
 #ifdef __CUDA_ARCH__
 /// A quarter of the instructions, which bound a loop over halves.
