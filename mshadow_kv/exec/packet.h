@@ -92,11 +92,14 @@ MSHADOW_XINLINE T* AtGlobalAddress(uintptr_t address) {
 }
 
 #ifndef __CUDA_ARCH__
+// It may lie at any address, and clang lets only a typedef lower an alignment.
+// NOLINTBEGIN(modernize-use-using)
 #ifdef __AVX__
-using Register = char __attribute__((vector_size(32), aligned(1), may_alias));
+typedef char Register __attribute__((vector_size(32), aligned(1), may_alias));
 #else
-using Register = char __attribute__((vector_size(16), aligned(1), may_alias));
+typedef char Register __attribute__((vector_size(16), aligned(1), may_alias));
 #endif
+// NOLINTEND(modernize-use-using)
 
 /// g++ -O2 turns a plain loop into a `memcpy`, which then keeps every packet on the stack.
 template <int n, typename T>

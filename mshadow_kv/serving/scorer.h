@@ -123,12 +123,18 @@ struct Scorer {
     });
 #else
     // g++ -O2 would keep an array of sums on the stack.
-    using Floats = float __attribute__((vector_size(16), aligned(4), may_alias));
+    using Floats = float __attribute__((vector_size(16)));
     Floats a{}, b{}, c{}, d{};
+    const auto load = [](const float* unaligned) {
+      Floats floats;
+      memcpy(&floats, unaligned, sizeof(floats));
+      return floats;
+    };
     const auto add_packet = [&](const float* elements, int64_t x) {
-      const auto* e = reinterpret_cast<const Floats*>(elements);
-      const auto* own = reinterpret_cast<const Floats*>(query + x);
-      add(a, e[0], own[0]), add(b, e[1], own[1]), add(c, e[2], own[2]), add(d, e[3], own[3]);
+      add(a, load(elements), load(query + x));
+      add(b, load(elements + 4), load(query + x + 4));
+      add(c, load(elements + 8), load(query + x + 8));
+      add(d, load(elements + 12), load(query + x + 12));
     };
     if (row.type == kv::RowType::kFloat32 && row.cols % kCpuPacket == 0) {
       for (int64_t x = 0; x < row.cols; x += kCpuPacket)
