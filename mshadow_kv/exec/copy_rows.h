@@ -11,7 +11,7 @@
 #include "threads.h"
 
 #if MSHADOW_CUDA_KERNELS
-#include "launch.cuh"
+#include "shuffle.cuh"
 #endif
 
 namespace mshadow::detail {
@@ -62,11 +62,6 @@ struct CopyTuning {
   /// Two rounds of loads: enough to pay for the routing, and short enough to leave no tail.
   static constexpr int64_t kPacketsPerWarp = 256;
 };
-
-template <typename T>
-__device__ T* ShufflePointer(T* pointer, int lane) {
-  return reinterpret_cast<T*>(__shfl_sync(kWholeWarp, reinterpret_cast<uintptr_t>(pointer), lane));
-}
 
 /// A lane's share of a row that allows packets.
 template <typename T>
@@ -137,8 +132,8 @@ __global__ void __launch_bounds__(CopyTuning::kThreads)
     for (int u = 0; u < CopyTuning::kInFlight; ++u) {
       const int64_t i = base + u * kWarpSize + Lane();
       const auto [owner, own] = per_row(i);
-      const T* from = ShufflePointer(mine.from, static_cast<int>(owner));
-      T* row = ShufflePointer(mine.to, static_cast<int>(owner));
+      const T* from = ShuffleFrom(mine.from, static_cast<int>(owner));
+      T* row = ShuffleFrom(mine.to, static_cast<int>(owner));
       to[u] = i < total && row != nullptr ? share.Start(row, own) : nullptr;
       shares[u] = own;
       if (to[u] != nullptr && from != nullptr) items[u] = share.Load(share.Start(from, own), own);

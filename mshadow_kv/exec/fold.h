@@ -12,7 +12,7 @@
 #include "threads.h"
 
 #if MSHADOW_CUDA_KERNELS
-#include "launch.cuh"
+#include "shuffle.cuh"
 #endif
 
 namespace mshadow::detail {
@@ -87,34 +87,6 @@ struct FoldTuning {
   /// no property of the GPU, so that the bits are none either.
   static constexpr int64_t kBlocks = 512;
 };
-
-template <typename State, typename Shuffle>
-__device__ State ShuffleWords(const State& state, const Shuffle& shuffle) {
-  Packet<uint32_t, CeilDiv(sizeof(State), 4)> words{};
-  memcpy(&words, &state, sizeof(State));
-  MSHADOW_UNROLL
-  for (uint32_t& word : words.item) word = shuffle(word);
-  State other;
-  memcpy(static_cast<void*>(&other), &words, sizeof(State));
-  return other;
-}
-
-template <typename State>
-__device__ State ShuffleXor(const State& state, int distance) {
-  return ShuffleWords(state,
-                      [&](uint32_t word) { return __shfl_xor_sync(kWholeWarp, word, distance); });
-}
-
-template <typename State>
-__device__ State ShuffleUp(const State& state, int distance) {
-  return ShuffleWords(state,
-                      [&](uint32_t word) { return __shfl_up_sync(kWholeWarp, word, distance); });
-}
-
-template <typename State>
-__device__ State ShuffleFrom(const State& state, int lane) {
-  return ShuffleWords(state, [&](uint32_t word) { return __shfl_sync(kWholeWarp, word, lane); });
-}
 
 /// Merges each of the `states` over groups of 2^`log_lanes` adjacent threads, and gives all of them
 /// the results. The whole block must call it.

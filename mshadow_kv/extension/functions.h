@@ -5,11 +5,10 @@
 ///   `sigmoid`, `sin`, `cos`, `tan`, `asin`, `acos`, `atan`, `sinh`, `cosh`, `tanh`, `asinh`,
 ///   `acosh`, `atanh`, `erf`, `erfc`, `lgamma`, `tgamma`, `floor`, `ceil`, `trunc`, `round`,
 ///   `rint`.
-/// - Of two reals, either of which may be a number: `pow`, `atan2`, `hypot`, `fmod`, `copysign`,
-/// and
-///   `fmin` and `fmax`, which pass over a NaN.
-/// - Of any type: `abs` or `fabs`, `square`, and `isnan`, `isinf` and `isfinite`, which give 1 or
-/// 0.
+/// - Of two reals, either of which may be a number: `pow`, `atan2`, `hypot`, `fmod` and `copysign`.
+///   So are `fmin` and `fmax`, which pass over a NaN.
+/// - Of any type: `abs` or `fabs`, and `square`. So are `isnan`, `isinf` and `isfinite`, which give
+///   1 or 0.
 ///
 /// half and bfloat16 compute in float, and round to nearest.
 #pragma once

@@ -2,8 +2,7 @@
 /// A lookup's output: a row for each sample with its features side by side, or one for each key.
 #pragma once
 
-#include "short_bags.h"
-#include "table_summer.h"
+#include "long_bags.h"
 
 namespace mshadow::detail {
 
@@ -70,48 +69,6 @@ struct PoolShortBags {
   };
 };
 
-/// The other bags, as a list for SumRuns(). `keys` knows how many of them are `used()`, the
-/// `BagOf(i)` each, and its `TermOf(bag, i, counted)`.
-template <typename Keys>
-struct LongBags {
-  static constexpr int kItemsPerGroup = 128;  ///< Most launches find no bag, and should end soon.
-
-  Keys keys;
-  int64_t size;
-
-  MSHADOW_XINLINE auto term(int64_t i) const { return keys.TermOf(keys.BagOf(i), i, true); }
-
-  MSHADOW_XINLINE static bool IsLong(const Run& bag) { return bag.end - bag.begin > kPieceTerms; }
-
-  template <typename Emit>
-  void Pieces(int64_t begin, int64_t end, const Emit& emit) const {
-    end = Min(end, keys.used());
-    for (int64_t i = begin; i < end;) {
-      const Run bag = keys.BagOf(i);
-      if (IsLong(bag)) EmitPieces(bag, i, end, emit);
-      i = Max<int64_t>(i + 1, bag.end);
-    }
-  }
-
-#if MSHADOW_CUDA_KERNELS
-  template <typename Term, typename Emit>
-  __device__ void Tile(int64_t begin, int64_t end, Term* terms, uint32_t* /*workspace*/,
-                       const Emit& emit) const {
-    const int64_t reach = Min(keys.used(), end + kPieceTerms);
-    MSHADOW_ROLLED
-    for (int64_t i = begin + threadIdx.x; i < reach; i += SumTuning::kThreads) {
-      const Run bag = keys.BagOf(i);
-      terms[i - begin] = IsLong(bag) ? keys.TermOf(bag, i, i < end) : Term{kNoTerm, 0};
-      if (IsLong(bag) && i < end) EmitPieces(bag, i, i + 1, emit);
-    }
-  }
-#endif
-};
-
-/// A few pieces. Smaller tiles would mostly repeat their neighbours' work.
-template <typename Keys>
-inline constexpr int kSmallestTile<LongBags<Keys>> = 4 * kPieceTerms;
-
 /// The keys of a lookup, for LongBags.
 template <typename Key, typename DType>
 struct RecordedKeys {
@@ -131,21 +88,6 @@ struct RecordedKeys {
     const int32_t row = lookup.record.rows[i];
     if (row < 0) return {kNoTerm, 0};
     return {static_cast<uint32_t>(row), lookup.record.Weight(i)};
-  }
-};
-
-/// A sink for one bag.
-template <typename DType>
-struct StoreBag {
-  DType* to;
-  uint32_t count;
-
-  template <int n, typename Sum>
-  MSHADOW_XINLINE void Finish(const Lanes& lanes, const Columns& columns, const Run& /*run*/,
-                              const Sum& sum) const {
-    lanes.ForEachPacket<n>(columns, [&](int64_t x, auto width) {
-      StoreAnywhere(to + x, Divided<DType>(sum(x, width), count));
-    });
   }
 };
 
@@ -188,15 +130,6 @@ struct KeyRowRoute {
             out.Row(lookup.record.SourceOf(i, f))};
   }
 };
-
-/// The scratch of the long bags of `n` keys, if there may be any. Its arrivals must be zeroed.
-template <typename Device, typename Key, typename DType>
-auto TreeForBags(Call<Device>& call, const FeatureLayout<Device, Key, DType>& layout, int64_t n,
-                 bool needed) {
-  return PieceTree<Accumulator<DType>>::InScratch(
-      call, call.template Scratch<uint32_t>(needed ? ArrivalsFor(n) : 0), n,
-      RoundUp(layout.widest, layout.kPacket));
-}
 
 template <typename Device, typename Key, typename DType>
 void WritePooled(const Call<Device>& call, const FeatureLayout<Device, Key, DType>& layout,

@@ -3,11 +3,13 @@
 #pragma once
 
 #include "arrange.h"
-#include "backward.h"
 #include "insert.h"
 #include "partition.h"
 #include "plain_lookup.h"
 #include "pool.h"
+#include "row_grads.h"
+#include "update.h"
+#include "weight_grads.h"
 
 namespace mshadow::kv {
 

@@ -3,7 +3,7 @@
 /// has the format.
 #pragma once
 
-#include "../embedding/quantized_rows.h"
+#include "../embedding/row_type.h"
 #include "../io/output_file.h"
 #include "../io/tensor_header.h"
 

@@ -43,8 +43,8 @@ class Publisher {
     CreateFolder();
   }
 
-  /// Adds a table of any real type under `name`. Only its keys of `shard` are
-  /// published, so that copies of other workers' keys are not. The next publication is whole.
+  /// Adds a table of any real type under `name`. Only its keys of `shard` are published, so that
+  /// copies of other workers' keys are not. The next publication is whole.
   /// \throws Error if the name is taken, or is not UTF-8.
   template <typename Device, typename Key, typename DType>
   void Add(const std::string& name, const HashTable<Device, Key, DType>& table,

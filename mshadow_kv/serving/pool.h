@@ -6,7 +6,7 @@
 #include "../embedding/quantized_rows.h"
 #include "../exec/for_each_tile.h"
 #include "../group/batch_view.h"
-#include "../group/pool.h"
+#include "../group/long_bags.h"
 
 namespace mshadow::detail {
 

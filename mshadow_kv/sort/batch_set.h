@@ -106,8 +106,7 @@ class BatchSet {
   Member* members_;
   uint32_t* slots_;
   uint64_t size_;
-  uint32_t
-      tag_mask_;  ///< The bits of a slot that positions leave free, which hold some of the hash.
+  uint32_t tag_mask_;  ///< A slot's bits that positions leave free, which hold some of the hash.
   Hasher hasher_ = Hasher::Draw();
   bool counting_;
 };

@@ -2,6 +2,7 @@
 /// The distinct keys of a batch.
 #pragma once
 
+#include "../expr/arguments.h"
 #include "../expr/await.h"
 #include "sort_pairs.h"
 
@@ -87,10 +88,6 @@ void Unique(const Tensor<Device, 1, Key>& keys, Tensor<Device, 1, Key> unique,
   static_assert(std::is_integral_v<Index>, "inverse and counts must be integers");
   detail::Call<Device> call("kv::Unique", keys.stream_);
   const int64_t n = keys.size(0);
-  const auto optional = [&](const char* name, const Tensor<Device, 1, Index>& tensor) {
-    if (tensor.size(0) != 0) detail::RequireShape(call, name, tensor, keys.shape_);
-    return tensor.size(0) != 0 ? tensor.dptr_ : nullptr;
-  };
   detail::RequireBatch(call, n);
   detail::RequireShape(call, "count", count, Shape1(1));
   call.Require(static_cast<uint64_t>(n) <= uint64_t{detail::kHighest<Index>},
@@ -99,7 +96,8 @@ void Unique(const Tensor<Device, 1, Key>& keys, Tensor<Device, 1, Key> unique,
   detail::FindDistinct(
       call, keys, unique, count.dptr_, positions,
       detail::InverseAndCounts<Index>{positions, call.template Scratch<uint32_t>(counts.size(0)),
-                                      optional("inverse", inverse), optional("counts", counts)});
+                                      detail::Optional(call, "inverse", inverse, keys.shape_),
+                                      detail::Optional(call, "counts", counts, keys.shape_)});
 }
 
 /// Unique() with no inverse or counts.

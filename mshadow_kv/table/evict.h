@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "../sort/sample_sort.h"
-#include "insert.h"
+#include "batch_insert.h"
 
 namespace mshadow::detail {
 

@@ -24,9 +24,8 @@ namespace mshadow::kv {
 /// Calls do not wait unless they say so, with one exception: a call that adds keys waits if those
 /// in flight might not fit capacity() or the waiting list, and then grows those if they must.
 /// Room follows the distinct keys, so a batch that is long beside the table always waits, unless
-/// Reserve() has made room for all of it. Once such a call has
-/// been captured in a graph, those outside the graph always wait, unless the capacity is
-/// `max_size`.
+/// Reserve() has made room for all of it. Once such a call has been captured in a graph, those
+/// outside the graph always wait, unless the capacity is `max_size`.
 ///
 /// The calls that take Extras refresh the scores of their keys, and are one *step* each. At
 /// `max_size` those that add keys evict as few as they can, and none of their own batch. If there

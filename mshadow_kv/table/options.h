@@ -54,8 +54,7 @@ class Initializer {
 /// among equals, the lowest keys. A *step* is one call that refreshes scores.
 enum class Eviction {
   kNone,    ///< None: new keys are refused. Scores are those of kLru.
-  kLru,     ///< A score is the number of the last step that had the key, from 1, or one that was
-            ///< imported.
+  kLru,     ///< A score is the number, from 1, of the last step that had the key, or was imported.
   kLfu,     ///< A score is how often the key has occurred in steps since it got its row.
   kCustom,  ///< A score is the last that the caller gave for the key, or 0.
 };
