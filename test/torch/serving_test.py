@@ -102,6 +102,20 @@ def test_the_codes_are_those_of_pytorch(device, rows, tmp_path):
     assert apart.max() <= 1 and apart.float().mean() < 0.06
 
 
+def test_a_serving_table_takes_keys_of_any_shape_and_refuses_mistakes(device):
+    table = kv.ServingTable(2, "float16", device=device)
+    keys = torch.tensor([[7, -1], [7, 3]], dtype=torch.int32, device=device)
+    table.insert(keys, torch.arange(8.0, device=device).view(2, 2, 2))
+    table.erase(keys[1, 1:])
+    for call in (table.find, table.contains, table.erase, lambda ids: table.insert(ids, keys)):
+        with pytest.raises(TypeError, match="keys must be a tensor"):
+            call([7])
+    with pytest.raises(ValueError, match=r"values must have shape \[2, 2, 2\]"):
+        table.insert(keys, torch.ones(4, 2, device=device))
+    assert table.contains(keys).tolist() == [[True, True], [True, False]]
+    assert table.find(keys).tolist() == [[[4, 5], [2, 3]], [[4, 5], [0, 0]]]
+
+
 def test_a_row_that_cannot_be_stored_names_its_key_and_table(device, tmp_path):
     model, _ = trained(device)
     model.bags.tables["tag"].insert(

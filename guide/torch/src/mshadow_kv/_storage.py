@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from . import _native, _snapshots
+from ._arguments import checked_notes
 from ._snapshots import WHOLE, Shard, Snapshot
 from .options import TableOptions
 
@@ -237,8 +238,7 @@ class Storage:
             self.updates.fill_(updates)
 
     def _with_own(self, notes: Mapping[str, str]) -> dict[str, str]:
-        if not all(isinstance(text, str) for note in notes.items() for text in note):
-            raise TypeError(f"notes must map texts to texts, not {notes!r}")
+        notes = checked_notes(notes)
         return {**notes, _RULE_NOTE: self.state.rule, _UPDATES_NOTE: str(int(self.updates))}
 
 

@@ -235,9 +235,8 @@ class Trainable:
 
     def _end_pass(self) -> None:
         if (grad := self.anchor.grad) is not self._grad and grad is not None:
-            self._mark(
-                grad
-            )  # The same gradient, in DistributedDataParallel's or autograd's tensor.
+            # It is the same gradient, in DistributedDataParallel's or autograd's tensor.
+            self._mark(grad)
         self.pending.end_pass()
         self.passes += 1
         if self.passes == _PASSES_BEFORE_WARNING and not self.has_consumer:

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from . import _native, _snapshots
+from ._arguments import checked_notes
 from ._module import DynamicModule
 from ._named_tables import NamedTable, named_tables, unwrapped
 from ._served import Served, new_twin, state_for_twin
@@ -53,9 +54,7 @@ class Publisher:
         Raises `Error` if the disk fails, or a row cannot be stored as `rows`, whose key it names.
         The folder then offers the publication before, and the next one is whole.
         """
-        notes = dict(notes or {})
-        if not all(isinstance(text, str) for note in notes.items() for text in note):
-            raise TypeError(f"notes must map texts to texts, not {notes!r}")
+        notes = checked_notes(notes or {})
         with self._turn:
             number: int = self._native().publish(notes)
         return number

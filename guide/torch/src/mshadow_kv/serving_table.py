@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._arguments import flat_ids, flat_rows
 from ._group import Batch, Feature
 from ._inputs import as_int64
 from ._nearest import Excluded, nearest
@@ -68,8 +69,9 @@ class ServingTable:
 
     def contains(self, keys: Tensor) -> Tensor:
         """Whether each key is present."""
+        flat = _flat(keys)
         found = torch.empty(keys.shape, dtype=torch.bool, device=self.device)
-        self._storage.native.contains(_flat(keys), found.view(-1))
+        self._storage.native.contains(flat, found.view(-1))
         return found
 
     def keys(self) -> Tensor:
@@ -85,10 +87,10 @@ class ServingTable:
     def insert(self, keys: Tensor, values: Tensor) -> None:
         """Sets each key's row, and waits. The last duplicate wins. A row that is not finite, or is
         beyond the range of `rows`, raises an `Error` that names its key, and nothing changes."""
-        if values.shape != (*keys.shape, self.dim):
-            shape = [*keys.shape, self.dim]
-            raise ValueError(f"values must have shape {shape}, not {list(values.shape)}")
-        self._storage.native.insert(_flat(keys), values.reshape(-1, self.dim).float(), False)
+        flat = _flat(keys)
+        self._storage.native.insert(
+            flat, flat_rows(values, "values", keys, self.dim).float(), False
+        )
 
     def erase(self, keys: Tensor) -> None:
         """Removes those of `keys` that are present."""
@@ -127,4 +129,4 @@ class ServingTable:
 
 
 def _flat(keys: Tensor) -> Tensor:
-    return as_int64(keys, "keys").reshape(-1)
+    return as_int64(flat_ids(keys), "keys")

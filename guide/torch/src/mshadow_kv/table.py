@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ._arguments import flat_ids, flat_rows
 from ._nearest import Excluded, nearest
 from ._snapshots import WHOLE, Shard
 from ._storage import Path, Storage
@@ -109,20 +110,22 @@ class HashTable:
 
     def find(self, keys: Tensor, default: Tensor | None = None) -> Tensor:
         """Each key's row. An absent key reads as the one row `default`, or as zeros."""
-        flat = _flat(keys)
+        flat = flat_ids(keys)
         out = self._storage.like.new_empty(len(flat), self.dim)
         self._storage.native.find(flat, out, None if default is None else default.reshape(1, -1))
         return out.view(*keys.shape, self.dim)
 
     def find_or_insert(self, keys: Tensor, scores: Tensor | None = None) -> Tensor:
         """Each key's row, after adding the absent keys with rows from the initializer."""
-        out = self._storage.like.new_empty(len(_flat(keys)), self.dim).view(*keys.shape, self.dim)
+        out = self._storage.like.new_empty(len(flat_ids(keys)), self.dim).view(
+            *keys.shape, self.dim
+        )
         self._step("find_or_insert", keys, "out", out, scores)
         return out
 
     def contains(self, keys: Tensor) -> Tensor:
         """Whether each key is present."""
-        flat = _flat(keys)
+        flat = flat_ids(keys)
         found = flat.new_empty(len(flat), dtype=torch.bool)
         self._storage.native.contains(flat, found)
         return found.view(keys.shape)
@@ -158,7 +161,7 @@ class HashTable:
 
     def erase(self, keys: Tensor) -> None:
         """Removes those of `keys` that are present."""
-        self._storage.native.erase(_flat(keys))
+        self._storage.native.erase(flat_ids(keys))
 
     def expire(self, steps: int) -> None:
         """Removes the keys that none of the last `steps` writes and inserting lookups had."""
@@ -179,7 +182,7 @@ class HashTable:
     def prefetch(self, keys: Tensor) -> None:
         """Brings the rows of `keys` from host memory to the GPU, as many as fit there together. On
         a stream of its own, it fetches the next batch's rows while this batch trains."""
-        self._storage.native.prefetch(_flat(keys))
+        self._storage.native.prefetch(flat_ids(keys))
 
     def stats(self) -> TableStats:
         """The table's counts and memory. It waits."""
@@ -238,19 +241,9 @@ class HashTable:
     def _step(
         self, call: str, keys: Tensor, name: str, rows: Tensor, scores: Tensor | None
     ) -> None:
-        flat = _flat(keys)
-        if not isinstance(rows, Tensor):
-            raise TypeError(f"{name} must be a tensor")
-        if rows.shape != (*keys.shape, self.dim):
-            shape = [*keys.shape, self.dim]
-            raise ValueError(f"{name} must have shape {shape}, not {list(rows.shape)}")
-        scores = None if scores is None else _flat(scores, "scores")
-        getattr(self._storage.native, call)(flat, rows.reshape(-1, self.dim), scores)
+        flat = flat_ids(keys)
+        rows = flat_rows(rows, name, keys, self.dim)
+        scores = None if scores is None else flat_ids(scores, "scores")
+        getattr(self._storage.native, call)(flat, rows, scores)
         if name != "out" and not self._storage.has_given_rows:
             self._storage.has_given_rows = True
-
-
-def _flat(items: Tensor, name: str = "keys") -> Tensor:
-    if not isinstance(items, Tensor):
-        raise TypeError(f"{name} must be a tensor")
-    return (items.view(torch.int64) if items.dtype == torch.uint64 else items).reshape(-1)
