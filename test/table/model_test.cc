@@ -188,9 +188,6 @@ class TableModel : public DeviceTest {
   typename Table::Rows numbers_;
 };
 
-constexpr kv::Eviction kPolicies[] = {kv::Eviction::kNone, kv::Eviction::kLru, kv::Eviction::kLfu,
-                                      kv::Eviction::kCustom};
-
 using Pairs = testing::Types<std::pair<int64_t, float>, std::pair<uint32_t, half_t>>;
 TYPED_TEST_SUITE(TableModel, Pairs);
 

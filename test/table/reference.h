@@ -10,6 +10,9 @@
 
 namespace test {
 
+inline constexpr kv::Eviction kPolicies[] = {kv::Eviction::kNone, kv::Eviction::kLru,
+                                             kv::Eviction::kLfu, kv::Eviction::kCustom};
+
 inline kv::TableOptions Options(int64_t dim, int64_t max_size = 0,
                                 kv::Eviction eviction = kv::Eviction::kNone) {
   kv::TableOptions options;
