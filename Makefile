@@ -23,8 +23,9 @@ COMPILE_cpu = $(CXX) $(MSHADOW_CXXFLAGS) $(EIGEN_FLAGS) $(CXXFLAGS) $(WARNINGS)
 COMPILE_quick = $(COMPILE_cpu) -O0
 # Without CBLAS, so that the built-in product is tested for every type. Optimising would take
 # longer than it saves, and g++ three times as long as clang.
-COMPILE_asan = clang++ $(MSHADOW_CXXFLAGS) $(WARNINGS) -Wno-deprecated-declarations $(SANITIZERS) -UMSHADOW_USE_CBLAS
-COMPILE_tsan = $(COMPILE_cpu) -Og -g1 -fsanitize=thread
+COMPILE_asan = clang++ $(MSHADOW_CXXFLAGS) $(WARNINGS) -Wno-deprecated-declarations $(SANITIZERS) \
+  -UMSHADOW_USE_CBLAS -DMSHADOW_TEST_SANITIZED
+COMPILE_tsan = $(COMPILE_cpu) -Og -g1 -fsanitize=thread -DMSHADOW_TEST_SANITIZED
 STRICT_NVCCFLAGS = -Werror=all-warnings $(addprefix -Xcompiler=,$(CXXFLAGS) $(WARNINGS)) $(CUDAFLAGS)
 COMPILE_gpu = $(NVCC) $(MSHADOW_NVCCFLAGS) -x cu $(STRICT_NVCCFLAGS)
 COMPILE_fuzz = clang++ -std=c++17 -I. -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link
