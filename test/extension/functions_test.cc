@@ -93,7 +93,7 @@ TYPED_TEST(Functions, CompareAndChoose) {
   this->Check({PLAIN(x < 1), PLAIN(x >= 0.5), PLAIN(x != x), PLAIN(x > -1 && x <= 1),
                PLAIN(x == 0 || !(x < 2)), PLAIN(x > 0 ? std::log(x) : -7),
                PLAIN(std::isnan(x) ? x : std::min(std::max(x, -1.), 2.))},
-              x<1, 0.5 <= x, x != x, x> - 1 && x <= 1, x == 0 || !(x < 2),
+              (x < 1), 0.5 <= x, x != x, x > -1 && x <= 1, x == 0 || !(x < 2),
               kv::where(x > 0, kv::log(x), -7), kv::clamp(x, -1, 2));
 }
 

@@ -22,8 +22,7 @@ class EntriesTest : public FileTest {
 };
 
 TEST_F(EntriesTest, AnExportGoesIntoAnotherTableWholeAndPastAdmission) {
-  for (const kv::Eviction eviction :
-       {kv::Eviction::kNone, kv::Eviction::kLru, kv::Eviction::kLfu, kv::Eviction::kCustom}) {
+  for (const kv::Eviction eviction : kPolicies) {
     Table table(Busy(eviction), stream()), whole(Busy(eviction), stream()),
         paged(Busy(eviction, 0), stream());
     Train(table, 1, 20);
