@@ -122,6 +122,23 @@ MSHADOW_XINLINE void AtomicMin(T* word, Given<T> value) {
 #endif
 }
 
+/// The lanes of a warp that came here together, or a CPU thread. Lanes that part in a loop of
+/// atomics do not meet again by themselves, and their accesses then go out one by one.
+class Callers {
+ public:
+#ifdef __CUDA_ARCH__
+  MSHADOW_XINLINE Callers() : mask_(__activemask()) {}
+  MSHADOW_XINLINE void Meet() const { __syncwarp(mask_); }
+  MSHADOW_XINLINE bool All(bool holds) const { return __all_sync(mask_, holds) != 0; }
+
+ private:
+  unsigned mask_;
+#else
+  MSHADOW_XINLINE void Meet() const {}
+  MSHADOW_XINLINE bool All(bool holds) const { return holds; }
+#endif
+};
+
 /// Adds 1 for each thread that calls. A warp's callers make one addition, to the counter of any.
 MSHADOW_XINLINE void Tally(uint64_t* counter) {
 #ifdef __CUDA_ARCH__

@@ -36,8 +36,7 @@ class TeamOf {
 
   template <typename Body>
   __device__ void ForEachUnsynced(int64_t n, const Body& body) const {
-    const WarpSpan span = Interleaved(n);
-    for (int64_t i = span.begin + Lane(); i < n; i += span.step) body(i);
+    ForEachInSpan(Interleaved(n), body);
   }
 
   /// A block remembers its latest names. Looking at the word would add a read of memory to a store.
@@ -198,20 +197,34 @@ class TeamOf {
     return {start_of(Warp()), start_of(Warp() + 1)};
   }
 
+  /// The lanes meet after each round, for the reason that Callers gives.
+  template <typename Body>
+  __device__ static void ForEachInSpan(WarpSpan span, const Body& body) {
+    MSHADOW_ROLLED
+    for (int64_t first = span.begin; first < span.end; first += span.step) {
+      if (first + Lane() < span.end) body(first + Lane());
+      __syncwarp();
+    }
+  }
+
   /// Tests the span an item a lane at a time, and calls `visit(round, result)`; 0 past the end.
   template <int in_flight, typename Test, typename Visit>
   __device__ static void TestSpan(WarpSpan span, const Test& test, const Visit& visit) {
     int round = 0;
-    for (int64_t i = span.begin + Lane(); i < span.end; i += in_flight * span.step) {
-      uint32_t results[in_flight];
-      MSHADOW_UNROLL
-      for (int k = 0; k < in_flight; ++k) {
-        // Past the end, a repeated test spares a branch that would hold up the next loads.
-        results[k] = test(k == 0 ? i : Min(i + k * span.step, span.end - 1));
+    if constexpr (in_flight == 1) {
+      ForEachInSpan(span, [&](int64_t i) { visit(round++, test(i)); });
+    } else {
+      for (int64_t i = span.begin + Lane(); i < span.end; i += in_flight * span.step) {
+        uint32_t results[in_flight];
+        MSHADOW_UNROLL
+        for (int k = 0; k < in_flight; ++k) {
+          // Past the end, a repeated test spares a branch that would hold up the next loads.
+          results[k] = test(k == 0 ? i : Min(i + k * span.step, span.end - 1));
+        }
+        MSHADOW_UNROLL
+        for (int k = 0; k < in_flight; ++k)
+          visit(round++, i + k * span.step < span.end ? results[k] : 0);
       }
-      MSHADOW_UNROLL
-      for (int k = 0; k < in_flight; ++k)
-        visit(round++, i + k * span.step < span.end ? results[k] : 0);
     }
   }
 

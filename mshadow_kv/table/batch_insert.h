@@ -99,11 +99,16 @@ struct BatchInsert {
   /// Up to this many, readying their set before any is known to be absent costs nothing.
   static constexpr int64_t kTinyBatch = 1 << 12;
 
+  MSHADOW_XINLINE void PrefetchOnHost([[maybe_unused]] const Index<Key>& index,
+                                      [[maybe_unused]] int64_t i) const {
+#ifndef __CUDA_ARCH__
+    index.Prefetch(keys[i]);
+#endif
+  }
+
   MSHADOW_XINLINE int32_t Find(const Index<Key>& index, int64_t i) const {
     if (has_rows) return rows[i];
-#ifndef __CUDA_ARCH__
-    index.Prefetch(keys[Min(i + kAhead, n - 1)]);
-#endif
+    PrefetchOnHost(index, Min(i + kAhead, n - 1));
     if (n <= kTinyBatch / 4) index.PrefetchOverflow(keys[i]);
     return rows[i] = index.Find(keys[i], /*looks_ahead=*/n <= kShortBatch);
   }
@@ -159,7 +164,7 @@ struct BatchInsert {
     const auto position = [&](int64_t k) { return sparse ? absent_positions[k] : k; };
     const auto leads = [&](int64_t i) { return (groups_all || Absent(i)) && set.Add(i); };
     if (selective) team.ForEach(count, [&](int64_t k) { leads(position(k)); });
-    misses.placed = (sparse || n <= kShortBatch) && !selective && fits;
+    misses.placed = !selective && fits;
     misses.new_keys = team.Enumerate(
         count,
         [&](int64_t k) {
@@ -170,7 +175,9 @@ struct BatchInsert {
         [&](int64_t k, bool is_new, int64_t j) {
           if (!is_new) return;
           const int64_t i = new_positions[j] = static_cast<uint32_t>(position(k));
-          if (misses.placed) Place(occupancy, j, i, i);
+          if (!misses.placed) return;
+          PrefetchOnHost(occupancy.index, position(Min(k + kAhead, count - 1)));
+          Place(occupancy, j, i, i);
         });
     return misses;
   }
@@ -188,9 +195,7 @@ struct BatchInsert {
     const int64_t added = Min<int64_t>(misses.new_keys, int64_t{occupancy.room()} + misses.victims);
     if (added > 0 && !misses.placed) {
       team.ForEach(added, [&](int64_t j) {
-#ifndef __CUDA_ARCH__
-        occupancy.index.Prefetch(keys[new_positions[Min(j + kAhead, added - 1)]]);
-#endif
+        PrefetchOnHost(occupancy.index, new_positions[Min(j + kAhead, added - 1)]);
         Place(occupancy, j, new_positions[j], batch.Leader(new_positions[j]));
       });
     }
@@ -229,8 +234,8 @@ struct BatchInsert {
     const Key key = keys[i];
     const int32_t row =
         j < occupancy.room() ? directory.FreeRow(occupancy, j) : victims[j - occupancy.room()];
-    directory.Add(occupancy.index, key, row, occupancy.step, 0);
     rows[i] = rows[leader] = row;
+    directory.Add(occupancy.index, key, row, occupancy.step, 0);
   }
 
   /// Returns whether it lowered a score.

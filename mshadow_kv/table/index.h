@@ -86,20 +86,25 @@ struct Index {
 
   /// Adds a key that is absent. There must be room.
   MSHADOW_XINLINE void Add(Key key, int32_t row) const {
-    Probe(hasher(key), bucket_count, [&](uint32_t at) {
-      Bucket<Key>& bucket = buckets[at];
-      for (uint32_t state = AtomicLoad(&bucket.state); (~state & Bucket<Key>::kAllTaken) != 0;) {
-        const uint32_t free = ~state & (state + 1);
-        state = AtomicOr(&bucket.state, free);
-        if ((state & free) != 0) continue;
-        const int slot = BitWidth(free) - 1;
-        bucket.keys[slot] = key;
-        bucket.rows[slot] = row;
-        return true;
+    // Passing full buckets first lets a warp make its atomics, and then its stores, together.
+    const Callers callers{};
+    uint32_t at = HomeOf(hasher(key), bucket_count), free = 0;
+    bool claimed = false;
+    do {
+      if (!claimed) {
+        ProbeFrom(at, bucket_count, [&](uint32_t next) {
+          const uint32_t state = AtomicLoad(&buckets[at = next].state);
+          free = ~state & (state + 1) & Bucket<Key>::kAllTaken;
+          if (free == 0) AtomicAdd(&buckets[at].state, Bucket<Key>::kOnePassed);
+          return free != 0;
+        });
       }
-      AtomicAdd(&bucket.state, Bucket<Key>::kOnePassed);
-      return false;
-    });
+      callers.Meet();
+      claimed = claimed || (AtomicOr(&buckets[at].state, free) & free) == 0;
+    } while (!callers.All(claimed));
+    const int slot = BitWidth(free) - 1;
+    buckets[at].keys[slot] = key;
+    buckets[at].rows[slot] = row;
   }
 
   /// Builds an index, from which nothing is ever removed, of `keys` by their last positions above

@@ -194,6 +194,24 @@ TEST_F(HashTableTest, TheHitRateOnAZipfTraceIsThatOfExactLru) {
   EXPECT_NEAR(static_cast<double>(stats.hits), hits, 0.01 * kBatch * kBatches);
 }
 
+TEST_F(HashTableTest, ALongBatchOfOldNewAndRepeatedKeysLeavesEachOnce) {
+  constexpr int64_t kBatch = 100000, kUniverse = 150000;
+  for (const int64_t max_size : {kUniverse, kBatch}) {
+    Table table(Options(1, max_size, kv::Eviction::kLru), stream());
+    std::set<int64_t> seen;
+    for (int round = 0; round < 3; ++round) {
+      const auto keys = Integers<int64_t>(kBatch, 0, kUniverse - 1);
+      std::vector<float> last(kUniverse);
+      for (int64_t i = 0; i < kBatch; ++i) last[keys[i]] = static_cast<float>(i);
+      seen.insert(keys.begin(), keys.end());
+      table.Insert(Make(keys), Column(kBatch));
+      EXPECT_EQ(table.size(), std::min<int64_t>(max_size, seen.size()));
+      EXPECT_EQ(Find(table, Make(keys)),
+                Tabulate<float>(kBatch, [&](int64_t i) { return last[keys[i]]; }));
+    }
+  }
+}
+
 TEST_F(HashTableTest, PagesGiveEachKeyOnce) {
   Table table(Options(1), stream());
   table.Insert(Keys(-500, 1500), Column(1500));
