@@ -21,7 +21,7 @@ struct Entries {
   Tensor<Device, 2, float> state{};      ///< Their optimizer state.
 };
 
-/// The optional arguments of a call that refreshes scores. Each has an item for each key.
+/// The optional arguments of a call that refreshes scores. Each tensor has an item for each key.
 template <typename Device, typename Key, typename DType>
 struct Extras {
   /// The keys' scores, for Eviction::kCustom alone. The last duplicate wins.
@@ -30,6 +30,8 @@ struct Extras {
   Tensor<Device, 1, bool> held{};
   /// Receives the entries that the call evicts, as they were.
   Entries<Device, Key, DType> evicted{};
+  /// Lets FindOrInsertRows() rebalance as the other steps do, which voids earlier row numbers.
+  bool rebalances = false;
 };
 
 }  // namespace kv

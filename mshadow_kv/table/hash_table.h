@@ -153,11 +153,14 @@ class HashTable {
     detail::ForEach(call, keys.size(0), Finder(keys, nullptr, rows.dptr_));
   }
 
-  /// FindRows(), first adding absent keys with rows from the initializer. It never rebalances.
+  /// FindRows(), first adding absent keys with rows from the initializer. It rebalances only if
+  /// `extras.rebalances`, as the caller may still hold row numbers.
   void FindOrInsertRows(const Keys& keys, const Rows& rows, const Extras& extras = {}) {
     auto call = lock_.Write("HashTable::FindOrInsertRows", keys.stream_);
     detail::RequireItemEach(call, "rows", keys, rows);
-    engine_->Run(call, engine_->Prepare(call, Operation::kFindOrInsert, keys, rows.dptr_, extras));
+    const auto step = engine_->Prepare(call, Operation::kFindOrInsert, keys, rows.dptr_, extras);
+    if (extras.rebalances) engine_->RebalanceIfDue(call);
+    engine_->Run(call, step);
     call.Finish();
   }
 

@@ -78,7 +78,8 @@ struct TableOptions {
   /// limit. The index and the scores always stay on the GPU.
   int64_t gpu_bytes = 0;
   /// How many calls of Insert, Assign, Accumulate and FindOrInsert pass between those that begin
-  /// with a HashTable::Rebalance(); 0 for never. Captured calls do not count.
+  /// with a HashTable::Rebalance(); 0 for never. See also Extras::rebalances. Captured calls do
+  /// not count.
   int64_t rebalance_every = 32;
 
   /// Whether SaveIncremental() can be used, which takes 24 bytes for each key of capacity.

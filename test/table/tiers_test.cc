@@ -10,10 +10,10 @@ class TwoTiers : public DeviceTest {
 
   static constexpr int64_t kDim = 256, kOnGpu = 4096, kKeys = 3 * kOnGpu;
 
-  Table Filled() {
+  Table Filled(int64_t rebalance_every = 0) {
     auto options = Options(kDim, kKeys, kv::Eviction::kLfu);
     options.gpu_bytes = kOnGpu * kDim * sizeof(float);
-    options.rebalance_every = 0;
+    options.rebalance_every = rebalance_every;
     Table table(options, stream());
     table.Insert(Make(Iota<int64_t>(kKeys)), Make(Shape2(kKeys, kDim), rows_));
     EXPECT_EQ(table.stats().host_bytes, xpu::kDevCPU ? 0U : 2U * options.gpu_bytes);
@@ -41,6 +41,24 @@ TEST_F(TwoTiers, HotRowsMoveToTheGpu) {
   EXPECT_LT(OnGpu(table, hot), 1000);
   table.Rebalance();
   EXPECT_EQ(OnGpu(table, hot), 1000);
+  ExpectRows(table);
+}
+
+TEST_F(TwoTiers, ALoopOnRowNumbersRebalancesOnlyIfItAsks) {
+  Table table = Filled(/*rebalance_every=*/2);
+  const auto hot = Make(Tabulate<int64_t>(1000, [](int64_t i) { return 12 * i; }));
+  const auto numbers = Empty<int32_t>(hot.shape_);
+  const auto out = Empty<float>(Shape2(1000, kDim));
+  for (const bool rebalances : {false, true}) {
+    Table::Extras extras;
+    extras.rebalances = rebalances;
+    for (int step = 0; step < 3; ++step) {
+      table.FindOrInsertRows(hot, numbers, extras);
+      table.Gather(out, numbers);
+      EXPECT_TRUE(Read(out) == Evaluate(kv::lookup(table, hot)));
+    }
+    EXPECT_EQ(OnGpu(table, hot) == 1000, rebalances);
+  }
   ExpectRows(table);
 }
 
