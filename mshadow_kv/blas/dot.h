@@ -141,7 +141,7 @@ void VectorDot(Tensor<Device, 1, DType> dst, const Tensor<Device, 1, DType>& a,
   detail::Call<Device> call("VectorDot", dst.stream_);
   detail::RequireShape(call, "dst", dst, Shape1(1));
   detail::RequireShape(call, "b", b, a.shape_);
-  detail::BindFolding<sv::saveto, detail::FoldValues<red::sum, Real>>(
+  detail::FoldingOf<sv::saveto, detail::FoldValues<red::sum, Real>>(
       call, detail::PlanOf(dst), 1, expr::tcast<Real>(a) * expr::tcast<Real>(b))
       .Over(a.shape_, 0);
 }

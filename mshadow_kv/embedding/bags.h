@@ -204,7 +204,7 @@ void PoolRows(Call<Device>& call, const Tensor<Device, 2, DType>& out, const Tab
     call.Zero(arrivals, ArrivalsFor(view.size) * sizeof(uint32_t));
   }
   if (bags.length == 0) {
-    CopyRows<DType>(call, to.rows, to.cols, PacksRows<Device>(to),
+    CopyRows<DType>(call, to.rows, to.cols, PacksRowsOf<Device>(to.cols, to),
                     EmptyBagRoute<View, DType>{view, to});
     call.Finish();
   }

@@ -45,7 +45,7 @@ struct ScatterRoute {
 template <typename Device, typename DType, typename Row, typename Key>
 void ScatterRows(const Call<Device>& call, const Matrix<DType>& table, const Matrix<DType>& src,
                  const Row* rows, const BatchSet<Key>& set) {
-  CopyRows<DType>(call, src.rows, src.cols, PacksRows<Device>(table, src),
+  CopyRows<DType>(call, src.rows, src.cols, PacksRowsOf<Device>(src.cols, table, src),
                   ScatterRoute<DType, Row, Key>{table, src, rows, set});
 }
 

@@ -115,45 +115,36 @@ void RunSums(const Call<gpu>& call, const List& list, const Summer& summer) {
 }
 #endif
 
-template <typename Device, typename T>
-inline constexpr bool kHasHalfPackets = !Device::kDevCPU && kIsNarrowFloat<T>;
-
-/// Whether a row of `cols` elements moves in packets of half the usual size. Rows of 100 halves
-/// would otherwise move singly, at half the speed.
-template <typename Device, typename T>
-bool TakesHalfPackets(int64_t cols) {
-  constexpr int kPacket = kPacketSize<Device, T>;
-  return kHasHalfPackets<Device, T> && cols % kPacket == kPacket / 2;
+template <int n, typename Device, typename List, typename Src, typename Sink>
+void SumRunsBy(Call<Device>& call, const List& list, Src src, int64_t src_rows, int64_t cols,
+               Sink sink) {
+  using Acc = Accumulator<ElementOf<Src>>;
+  Binder binder(call, n);
+  const Access target = binder.Target(sink);
+  const Access source = src.Bind(binder);
+  const auto tree = PieceTree<Acc>::InScratch(call, list.arrivals, list.size, RoundUp(cols, n));
+  const auto run = [&](const auto& plan, bool packs) {
+    const Columns columns = Columns::Of(cols, n, packs && target.packs_rows);
+    RunSums(call, list,
+            RunSummer<n, std::decay_t<decltype(plan)>, Sink>{plan, sink, columns, tree});
+  };
+  if (source.reads_target) {
+    const auto copy = Materialize(call, src, src_rows, cols);
+    run(copy, PacksRowsOf<Device>(cols, copy));
+  } else {
+    run(src, source.packs_rows);
+  }
 }
 
 /// Sums the runs of `list` over rows of `src`, which has `src_rows` x `cols` elements, into `sink`.
 /// A sink's `Bind(binder)` binds the tensors that it writes; a source that reads them is copied.
-template <int shrink = 1, typename Device, typename List, typename Src, typename Sink>
-void SumRuns(Call<Device>& call, const List& list, Src src, int64_t src_rows, int64_t cols,
-             Sink sink) {
-  using Acc = Accumulator<ElementOf<Src>>;
-  constexpr int kPacket = kPacketSize<Device, ElementOf<Src>> / shrink;
+template <typename Device, typename List, typename Src, typename Sink>
+void SumRuns(Call<Device>& call, const List& list, const Src& src, int64_t src_rows, int64_t cols,
+             const Sink& sink) {
   if (list.size == 0 || cols == 0) return;
-  if constexpr (kHasHalfPackets<Device, ElementOf<Src>> && shrink == 1) {
-    if (TakesHalfPackets<Device, ElementOf<Src>>(cols))
-      return SumRuns<2>(call, list, src, src_rows, cols, sink);
-  }
-  Binder binder(call, kPacket);
-  const Access target = binder.Target(sink);
-  const Access source = src.Bind(binder);
-  const auto tree =
-      PieceTree<Acc>::InScratch(call, list.arrivals, list.size, RoundUp(cols, kPacket));
-  const auto run = [&](const auto& plan, bool packs) {
-    const Columns columns = Columns::Of(cols, kPacket, packs && target.packs_rows);
-    RunSums(call, list,
-            RunSummer<kPacket, std::decay_t<decltype(plan)>, Sink>{plan, sink, columns, tree});
-  };
-  if (source.reads_target) {
-    const auto copy = Materialize(call, src, src_rows, cols);
-    run(copy, PacksRows<Device>(copy));
-  } else {
-    run(src, source.packs_rows);
-  }
+  WithPacketFor<Device, kPacketSize<Device, ElementOf<Src>>>(cols, [&](auto width) {
+    SumRunsBy<decltype(width)::kItems>(call, list, src, src_rows, cols, sink);
+  });
 }
 
 }  // namespace mshadow::detail

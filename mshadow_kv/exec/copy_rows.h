@@ -28,7 +28,7 @@ template <typename Route>
 void Prefetch(const Route& /*route*/, int64_t /*i*/) {}
 
 /// Makes the copies `route(i)` for i in [0, n), of `cols` items each and in any order. `route` runs
-/// once for each i. `packed` says that every row starts on a packet boundary.
+/// once for each i. `packed` says that every row starts on a boundary of PacketFor(cols) items.
 template <typename T, typename Route>
 void CopyRows(const Call<cpu>& /*call*/, int64_t n, int64_t cols, bool /*packed*/,
               const Route& route) {
@@ -64,9 +64,8 @@ struct CopyTuning {
 };
 
 /// A lane's share of a row that allows packets.
-template <typename T>
+template <typename T, int kItems>
 struct PacketShare {
-  static constexpr int kItems = kPacketSize<gpu, T>;
   using Items = Packet<T, kItems>;
 
   template <typename Item>
@@ -157,10 +156,12 @@ void CopyRows(const Call<gpu>& call, int64_t n, int64_t cols, bool packed, const
            n, Divider(per_row), static_cast<int>(rows_per_warp), share, route);
   };
   if (cols == 0) return;
-  if (packed && cols % kPacketSize<gpu, T> == 0)
-    return launch(cols / kPacketSize<gpu, T>, PacketShare<T>{});
-  const int64_t step = CeilDiv(cols, SpreadShare<T>::kItems);
-  launch(step, SpreadShare<T>{cols, step});
+  WithPacketFor<gpu, kPacketSize<gpu, T>>(cols, [&](auto width) {
+    constexpr int kPacket = decltype(width)::kItems;
+    if (packed && cols % kPacket == 0) return launch(cols / kPacket, PacketShare<T, kPacket>{});
+    const int64_t step = CeilDiv(cols, SpreadShare<T>::kItems);
+    launch(step, SpreadShare<T>{cols, step});
+  });
 }
 #endif
 

@@ -100,8 +100,8 @@ void RunRows(const Call<cpu>& /*call*/, const RowTerms<Src, one_row>& shared, bo
 struct RowTuning : FoldTuning {
   /// A thread works on this many parts at once, so that even short rows fill the memory's pipeline.
   static constexpr int kJobs = 4;
-  /// A lane's share of a short row. With fewer, shuffles dominate; with more, a row has so few
-  /// lanes that a load uses only part of each cache line.
+  /// A lane's share of a short row, which is twice as many loads of half the size. With fewer,
+  /// shuffles dominate; with more, a row has so few lanes that a load uses only part of each line.
   static constexpr int64_t kPacketsPerLane = 2, kSinglesPerLane = 8;
   /// A shorter part would not pay for the second launch.
   static constexpr int64_t kShortestPart = 1 << 12;
@@ -152,7 +152,10 @@ template <typename Folder, int n, typename Terms, typename Sink>
 void RunRows(const Call<gpu>& call, const Terms& terms, bool packed, const Sink& sink) {
   const int width = packed && terms.cols.divisor() % n == 0 ? n : 1;
   const int64_t loads = CeilDiv(terms.count / width, sink.parts);
-  const int64_t share = width > 1 ? RowTuning::kPacketsPerLane : RowTuning::kSinglesPerLane;
+  constexpr size_t kItemBytes = sizeof(terms.template Load<1>(0, 0));
+  const bool halved = kItemBytes == 2 && width < kPacketSize<gpu, int16_t>;
+  const int64_t share =
+      (width > 1 ? RowTuning::kPacketsPerLane : RowTuning::kSinglesPerLane) * (halved ? 2 : 1);
   const int log_lanes = Min(RowTuning::kLogThreads, CeilLog2(CeilDiv(loads, share)));
   const int64_t blocks =
       CeilDiv(terms.split.extent * sink.parts, RowTuning::kJobs * RowTuning::kThreads >> log_lanes);

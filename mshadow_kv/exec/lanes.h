@@ -2,15 +2,9 @@
 /// The threads that work on one row together: part of a warp, or a single CPU thread.
 #pragma once
 
-#include "../core/bits.h"
+#include "packet.h"
 
 namespace mshadow::detail {
-
-/// A packet's size as a type, so that a generic lambda can take it.
-template <int n>
-struct Width {
-  static constexpr int kItems = n;
-};
 
 /// A row's columns, of which the first `packed` move in packets.
 struct Columns {

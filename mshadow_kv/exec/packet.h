@@ -15,6 +15,37 @@ template <typename Device, typename T>
 inline constexpr int kPacketSize =
     kPacketBytes<Device> % sizeof(T) == 0 ? kPacketBytes<Device> / sizeof(T) : 1;
 
+/// A packet's size as a type, so that a generic lambda can take it.
+template <int n>
+struct Width {
+  static constexpr int kItems = n;
+};
+
+/// Whether packets of `n` items have a half size too. Two-byte items that move singly cost as much
+/// as floats, while a half size for other types would only add to the time to compile.
+template <typename Device, int n>
+inline constexpr bool kHasHalfPackets = !Device::kDevCPU && n == kPacketSize<gpu, int16_t>;
+
+/// Whether a row of `cols` items moves in those, as one of 100 halves does.
+template <typename Device, int n>
+bool TakesHalfPackets(int64_t cols) {
+  return kHasHalfPackets<Device, n> && cols % n == n / 2;
+}
+
+template <typename Device, int n>
+int PacketFor(int64_t cols) {
+  return TakesHalfPackets<Device, n>(cols) ? n / 2 : n;
+}
+
+/// `body(Width<PacketFor(cols)>())`.
+template <typename Device, int n, typename Body>
+auto WithPacketFor([[maybe_unused]] int64_t cols, const Body& body) {
+  if constexpr (kHasHalfPackets<Device, n>) {
+    if (TakesHalfPackets<Device, n>(cols)) return body(Width<n / 2>());
+  }
+  return body(Width<n>());
+}
+
 template <typename T, int n>
 struct Packet {
   T item[n];

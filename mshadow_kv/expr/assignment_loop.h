@@ -118,9 +118,8 @@ bool AssignElements(Call<Device>& call, int64_t rows, int64_t cols, const Parts&
   if (access.hazard) return false;
   if constexpr (sizeof...(Parts) == 1 && (Parts::kTransposes && ...)) {
     if (access.grain.rows > 1) {
-      // Two-byte elements that move singly cost as much as floats.
-      if constexpr (!Device::kDevCPU && kPacket == 8) {
-        if (cols % kPacket == kPacket / 2) {
+      if constexpr (kHasHalfPackets<Device, kPacket>) {
+        if (TakesHalfPackets<Device, kPacket>(cols)) {
           Binder halved(call, kPacket / 2);
           const bool packs = body.Bind(halved).packs_rows;
           return MapTiles<kPacket / 2, 1>(call, rows, cols, access.grain, packs, At<0>(body)), true;
@@ -155,11 +154,13 @@ bool AssignTogether(Call<Device>& call, int64_t rows, int64_t cols, const Parts&
     }
     RowJob job = lowering.job();
     job.folds = NumberSteps(body);
-    constexpr int kPacket = PacketOf<Device, Parts...>();
-    Binder binder(call, kPacket);
-    const Access access = body.Bind(binder);
-    if (!access.hazard) MapRows<kPacket>(call, job, access.packs_rows, body);
-    return !access.hazard;
+    return WithPacketFor<Device, PacketOf<Device, Parts...>()>(job.widest, [&](auto width) {
+      constexpr int kPacket = decltype(width)::kItems;
+      Binder binder(call, kPacket);
+      const Access access = body.Bind(binder);
+      if (!access.hazard) MapRows<kPacket>(call, job, access.packs_rows, body);
+      return !access.hazard;
+    });
   } else {
     return AssignElements(call, rows, cols, parts...);
   }

@@ -47,6 +47,14 @@ bool PacksRows(const Matrix<DTypes>&... matrices) {
   return (matrices.footprint().template PacksRows<Device>(kPacketSize<Device, DTypes>) && ...);
 }
 
+/// The same for the packets that WithPacketFor() gives a row of `cols` items.
+template <typename Device, typename DType, typename... Others>
+bool PacksRowsOf(int64_t cols, const Matrix<DType>& first, const Others&... others) {
+  const int n = PacketFor<Device, kPacketSize<Device, DType>>(cols);
+  return (first.footprint().template PacksRows<Device>(n) && ... &&
+          others.footprint().template PacksRows<Device>(n));
+}
+
 template <typename DType, typename Device>
 Matrix<DType> ScratchMatrix(Call<Device>& call, int64_t rows, int64_t cols) {
   return {call.template Scratch<DType>(rows * cols), rows, cols, cols};

@@ -56,28 +56,42 @@ RowSplit AllRows(const Shape<dim>& shape) {
   return {1, shape.ProdShape(0, dim - 1), Divider()};
 }
 
-/// A source and a destination that are bound, and the ways to reduce the one into the other.
-template <typename Folder, typename Device, typename Src, typename Sink>
+/// The ways to reduce a source into a destination.
+template <typename Saver, typename Folder, typename Device, typename Dst, typename Src>
 struct Folding {
-  static constexpr int kPacket = kPacketSize<Device, ElementOf<Src>>;
-
   Call<Device>& call;
+  Dst dst;
+  int64_t dst_cols;
   Src src;
-  Access access;
-  Sink sink;
+  Accumulator<ElementOf<Dst>> scale;
+
+  /// Calls `fold(width, access, sink)` with both bound, for source rows of `cols` elements.
+  template <typename Fold>
+  void Bound(int64_t cols, const Fold& fold) {
+    WithPacketFor<Device, kPacketSize<Device, ElementOf<Src>>>(cols, [&](auto width) {
+      Binder binder(call, decltype(width)::kItems);
+      const bool flat = binder.Target(dst).flat;
+      const Access access = src.Bind(binder);
+      fold(width, access, SaveResult<Saver, Folder, Dst>{dst, Divider(dst_cols), flat, scale});
+    });
+  }
 
   template <bool one_row>
-  void Rows(const RowSplit& split, int64_t cols) const {
-    FoldRows<Folder, kPacket, one_row>(call, src, split, cols, access.packs_rows,
-                                       access.reads_target, sink);
+  void Rows(const RowSplit& split, int64_t cols) {
+    Bound(cols, [&](auto width, const Access& access, const auto& sink) {
+      FoldRows<Folder, decltype(width)::kItems, one_row>(call, src, split, cols, access.packs_rows,
+                                                         access.reads_target, sink);
+    });
   }
-  void Columns(const RowSplit& split, int64_t cols) const {
-    FoldColumns<Folder, kPacket>(call, src, split, cols, access.packs_rows, access.reads_target,
-                                 sink);
+  void Columns(const RowSplit& split, int64_t cols) {
+    Bound(cols, [&](auto width, const Access& access, const auto& sink) {
+      FoldColumns<Folder, decltype(width)::kItems>(call, src, split, cols, access.packs_rows,
+                                                   access.reads_target, sink);
+    });
   }
 
   template <int dim>
-  void Over(const Shape<dim>& shape, int axis) const {
+  void Over(const Shape<dim>& shape, int axis) {
     if constexpr (dim > 1) {
       if (axis < dim - 1) return Columns(SplitRows(shape, axis), shape[dim - 1]);
     }
@@ -85,7 +99,7 @@ struct Folding {
   }
 
   template <int axis, int dim>
-  void Except(const Shape<dim>& shape) const {
+  void Except(const Shape<dim>& shape) {
     if constexpr (axis == dim - 1) {
       Columns(AllRows(shape), shape[dim - 1]);
     } else {
@@ -94,16 +108,13 @@ struct Folding {
   }
 };
 
-/// Readies a reduction of `src` that saves `scale` times its results into `dst`, whose rows have
+/// A reduction of `src` that saves `scale` times its results into `dst`, whose rows have
 /// `cols` elements.
 template <typename Saver, typename Folder, typename Device, typename Dst, typename Src>
-auto BindFolding(Call<Device>& call, Dst dst, int64_t cols, Src src,
-                 Accumulator<ElementOf<Dst>> scale = 1) {
-  using Sink = SaveResult<Saver, Folder, Dst>;
-  Binder binder(call, kPacketSize<Device, ElementOf<Src>>);
-  const bool flat = binder.Target(dst).flat;
-  const Access access = src.Bind(binder);
-  return Folding<Folder, Device, Src, Sink>{call, src, access, {dst, Divider(cols), flat, scale}};
+Folding<Saver, Folder, Device, Dst, Src> FoldingOf(Call<Device>& call, const Dst& dst, int64_t cols,
+                                                   const Src& src,
+                                                   Accumulator<ElementOf<Dst>> scale = 1) {
+  return {call, dst, cols, src, scale};
 }
 
 template <typename Saver, typename Reducer, int axis, typename R, typename Device, typename DType,
@@ -115,7 +126,7 @@ void AssignReductionExcept(TRValue<R, Device, 1, DType>* dst, const Src& src,
           kept);
   if (kept[0] == 0) return;
   Call<Device> call("reduction", expr::StreamInfo<Device, R>::Get(dst->self()));
-  BindFolding<Saver, FoldValues<Reducer, DType>>(call, PlanOf(dst->self()), kept[0], src, scale)
+  FoldingOf<Saver, FoldValues<Reducer, DType>>(call, PlanOf(dst->self()), kept[0], src, scale)
       .template Except<axis>(shape);
   call.Finish();
 }

@@ -31,7 +31,7 @@ class ReduceExceptNode
 
   template <typename Saver, typename Device, typename Dst>
   void AssignWhole(Call<Device>& call, const Dst& dst, int64_t /*rows*/, int64_t cols) const {
-    BindFolding<Saver, Folder>(call, dst, cols, serial_.src, this->scale_)
+    FoldingOf<Saver, Folder>(call, dst, cols, serial_.src, this->scale_)
         .template Except<axis>(from_);
   }
 

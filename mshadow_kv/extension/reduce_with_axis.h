@@ -84,7 +84,7 @@ class ReduceAxisNode
   void AssignWhole(Call<Device>& call, const Dst& dst, [[maybe_unused]] int64_t rows,
                    int64_t cols) const {
     if constexpr (kMerges<Reducer>) {
-      BindFolding<Saver, Folder>(call, dst, cols, serial_.reduction.src).Over(from_, axis_);
+      FoldingOf<Saver, Folder>(call, dst, cols, serial_.reduction.src).Over(from_, axis_);
     } else {
       AssignPlan<Saver>(call, dst, serial_, rows, cols);
     }

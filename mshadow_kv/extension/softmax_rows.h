@@ -136,10 +136,11 @@ void SoftmaxBy(const Call<gpu>& call, const Matrix<DType>& dst, const Matrix<DTy
 
 template <typename DType>
 void SoftmaxRows(Call<gpu>& call, const Matrix<DType>& dst, const Matrix<DType>& src) {
-  constexpr int kPacket = kPacketSize<gpu, DType>;
-  if (src.cols % kPacket == 0 && PacksRows<gpu>(dst, src))
-    return SoftmaxBy<kPacket>(call, dst, src);
-  SoftmaxBy<1>(call, dst, src);
+  WithPacketFor<gpu, kPacketSize<gpu, DType>>(src.cols, [&](auto width) {
+    constexpr int kPacket = decltype(width)::kItems;
+    const bool packs = src.cols % kPacket == 0 && PacksRowsOf<gpu>(src.cols, dst, src);
+    packs ? SoftmaxBy<kPacket>(call, dst, src) : SoftmaxBy<1>(call, dst, src);
+  });
 }
 #endif
 

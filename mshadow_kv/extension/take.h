@@ -25,7 +25,7 @@ struct GatherRoute {
 template <typename Device, typename DType, typename Id>
 void GatherRows(const Call<Device>& call, const Matrix<DType>& out, const Matrix<DType>& table,
                 const Id* ids, const RowResolver& resolve) {
-  CopyRows<DType>(call, out.rows, out.cols, PacksRows<Device>(out, table),
+  CopyRows<DType>(call, out.rows, out.cols, PacksRowsOf<Device>(out.cols, out, table),
                   GatherRoute<DType, Id>{out, table, ids, resolve});
 }
 

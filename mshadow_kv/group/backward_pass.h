@@ -31,7 +31,7 @@ struct SameRowRoute {
 
 template <typename Device, typename DType>
 void CopyMatrix(const Call<Device>& call, const Matrix<DType>& to, const Matrix<DType>& from) {
-  CopyRows<DType>(call, from.rows, from.cols, PacksRows<Device>(to, from),
+  CopyRows<DType>(call, from.rows, from.cols, PacksRowsOf<Device>(from.cols, to, from),
                   SameRowRoute<DType>{from, to});
 }
 

@@ -173,7 +173,9 @@ class FeatureLayout {
 
  private:
   static int SumPacketOf(int64_t cols) {
-    return TakesHalfPackets<Device, DType>(cols) ? kPacket / 2 : cols % kPacket == 0 ? kPacket : 1;
+    return TakesHalfPackets<Device, kPacket>(cols) ? kPacket / 2
+           : cols % kPacket == 0                   ? kPacket
+                                                   : 1;
   }
 
   template <typename Stored>
@@ -235,7 +237,7 @@ class FeatureLayout {
 
   std::vector<MemberView<Key, DType>> RankMembers() {
     const auto class_of = [](uint32_t cols) {
-      const bool half = TakesHalfPackets<Device, DType>(cols);
+      const bool half = TakesHalfPackets<Device, kPacket>(cols);
       return WidthClass{0, 0, cols, half,
                         half ? ColumnsOfRow<kPacket / 2>(cols, Device::kDevCPU)
                              : ColumnsOfRow<kPacket>(cols, Device::kDevCPU)};

@@ -63,7 +63,8 @@ void LookUpPlain(Call<Device>& call, const GroupLayout<Device, Key, DType>& layo
       engine.values(),
       out};
   if (engine.options().gpu_bytes == 0)
-    return CopyRows<DType>(call, out.rows, out.cols, PacksRows<Device>(out, route.values), route);
+    return CopyRows<DType>(call, out.rows, out.cols,
+                           PacksRowsOf<Device>(out.cols, out, route.values), route);
   // The table's own gather reads rows in host memory several times faster.
   ForEach(call, out.rows, route);
   engine.Gather(call, rows, out);

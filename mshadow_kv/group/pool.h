@@ -150,7 +150,7 @@ void WriteOutput(const Call<Device>& call, const FeatureLayout<Device, Key, DTyp
                  const PieceTree<Accumulator<DType>>& tree) {
   if (lookup.record.pooled) return WritePooled(call, layout, lookup, out, tree);
   for (const uint32_t width : layout.widths) {
-    CopyRows<DType>(call, out.rows, width, PacksRows<Device>(out),
+    CopyRows<DType>(call, out.rows, width, PacksRowsOf<Device>(width, out),
                     KeyRowRoute<Key, DType>{lookup, out, width});
   }
 }

@@ -92,7 +92,7 @@ void UpdateGroup(Call<Device>& call, const GroupLayout<Device, Key, DType>& layo
                                             each.end_rank,
                                             /*is_part=*/layout.classes.size() > 1};
     tree.partials.cols = tree.partials.stride = RoundUp(each.widest, kPacket);
-    if constexpr (kHasHalfPackets<Device, DType>) {
+    if constexpr (kHasHalfPackets<Device, kPacket>) {
       if (each.has_half_packets)
         return RunSums(call, list,
                        TableSummer<kPacket / 2, Real, Tables>{sink, each.columns, tree});

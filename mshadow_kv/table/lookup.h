@@ -62,7 +62,7 @@ struct FindRoute {
 template <typename Device, typename Finder, typename DType>
 void CopyFound(const Call<Device>& call, const Finder& finder, const Matrix<DType>& values,
                const Matrix<DType>& out, const Matrix<DType>& defaults) {
-  CopyRows<DType>(call, out.rows, out.cols, PacksRows<Device>(out, values, defaults),
+  CopyRows<DType>(call, out.rows, out.cols, PacksRowsOf<Device>(out.cols, out, values, defaults),
                   FindRoute<Finder, DType>{finder, values, out, defaults});
 }
 
@@ -82,7 +82,7 @@ template <typename Device, typename Key, typename T>
 void CopyListed(const Call<Device>& call, const Listing<Key>& listing, const Matrix<T>& table,
                 const Matrix<T>& out) {
   if (out.rows == 0) return;
-  CopyRows<T>(call, out.rows, out.cols, PacksRows<Device>(out, table),
+  CopyRows<T>(call, out.rows, out.cols, PacksRowsOf<Device>(out.cols, out, table),
               ListedRoute<T>{listing.rows, listing.count, table, out});
 }
 

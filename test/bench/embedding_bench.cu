@@ -177,7 +177,7 @@ void RegisterBeside(const std::string& kind, int64_t n, int64_t dim) {
   Batch{kZipf, kMillion, 128}.Register("step", {780, 600}, TrainingStep<>);
   for (const int64_t dim : {1, 7, 8, 100, 127, 1000}) RegisterBeside("float", kMillion, dim);
   for (const int64_t n : {100, 10000000}) RegisterBeside("float", n, 128);
-  for (const int64_t dim : {7, 100, 128})
+  for (const int64_t dim : {7, 100, 127, 128})
     RegisterBeside<mshadow::half::half_t>("half", kMillion, dim);
   RegisterBeside<float, int64_t>("int64_ids", kMillion, 128);
   return true;

@@ -110,7 +110,7 @@ void RegisterBeside(const std::string& type) {
                                                                {"sum1", Sum<1, T>},
                                                                {"softmax", SoftmaxRows<T>}};
   for (const auto& call : calls) {
-    for (const int64_t width : {1, 7, 100, 1000}) {
+    for (const int64_t width : {1, 7, 100, 127, 1000}) {
       const Shape<2> shape = Shape2(kSize / width, width);
       const bool has_target = call.first == "transpose" && sizeof(T) == 2 && width == 7;
       Register("beside/" + call.first + "/" + type + "/" + Name(shape),

@@ -255,7 +255,7 @@ void RegisterWidths(const std::string& name, double floor, Times (*of_floats)(Sh
     Register("beside/logsumexp/float/" + Name(shape), {}, [=] { return LogSumExp<float>(shape); });
   }
   // To set beside Softmax(), which is not an expression.
-  for (const int64_t width : {7, 100, 1000}) {
+  for (const int64_t width : {7, 100, 127, 1000}) {
     const Shape<2> shape = Shape2(kSize / width, width);
     Register("beside/softmax_expression/float/" + Name(shape), {},
              [=] { return SoftmaxExpression<float>(shape); });

@@ -203,29 +203,35 @@ TEST_F(AddTakeGradTest, TheSourcePassesInt32) {
             Tabulate<int>(n, [&](int64_t i) { return (i / 100 + (n - 1 - i) / 100) * cols; }));
 }
 
-using RowCopy = DeviceTest;
+template <typename T>
+using RowCopyOf = DeviceTest;
+using Copied = testing::Types<float, half_t>;
+TYPED_TEST_SUITE(RowCopyOf, Copied);
 
-TEST_F(RowCopy, GatherAndIndexFillAgreeWithALoop) {
-  for (const index_t cols : {0, 1, 3, 8, 63, 64, 129, 5000}) {
+TYPED_TEST(RowCopyOf, GatherAndIndexFillAgreeWithALoop) {
+  using T = TypeParam;
+  for (const index_t cols : {0, 1, 3, 4, 8, 63, 64, 100, 129, 5000}) {
     for (const Layout layout : kLayouts) {
-      const index_t rows = 50, n = cols == 8 ? 150000 : Uniform(0, 200);
-      auto table = Reals<float>(rows * cols);
-      const auto src = Reals<float>(n * cols);
-      auto ids = SkewedIds<int64_t>(n, rows);
-      const auto dst = Make(Shape2(rows, cols), table, layout);
-      IndexFill(dst, Make(ids), Make(Shape2(n, cols), src, layout));
+      const index_t rows = 50, n = cols == 8 ? 150000 : this->Uniform(0, 200);
+      auto table = this->template Reals<T>(rows * cols);
+      const auto src = this->template Reals<T>(n * cols);
+      auto ids = this->template SkewedIds<int64_t>(n, rows);
+      const auto dst = this->Make(Shape2(rows, cols), table, layout);
+      IndexFill(dst, this->Make(ids), this->Make(Shape2(n, cols), src, layout));
       for (index_t i = 0; i < n * cols; ++i) table[ids[i / cols] * cols + i % cols] = src[i];
-      EXPECT_EQ(Read(dst), table);
+      EXPECT_EQ(this->Read(dst), table);
 
-      ids = Integers<int64_t>(n, -1, rows - 1);
-      const auto out = Empty<float>(Shape2(n, cols), layout);
-      kv::Gather(out, dst, Make(ids));
-      EXPECT_EQ(Read(out), Tabulate<float>(n * cols, [&](int64_t i) {
-                  return ids[i / cols] < 0 ? 0 : table[ids[i / cols] * cols + i % cols];
+      ids = this->template Integers<int64_t>(n, -1, rows - 1);
+      const auto out = this->template Empty<T>(Shape2(n, cols), layout);
+      kv::Gather(out, dst, this->Make(ids));
+      EXPECT_EQ(this->Read(out), Tabulate<T>(n * cols, [&](int64_t i) {
+                  return ids[i / cols] < 0 ? T(0) : table[ids[i / cols] * cols + i % cols];
                 }));
     }
   }
 }
+
+using RowCopy = DeviceTest;
 
 TEST_F(RowCopy, IdsOutOfRangeAreReported) {
   const auto table = Make<float>(Shape2(4, 1), {10, 11, 12, 13});

@@ -24,7 +24,8 @@ class Fused : public ArrayTest {
   std::vector<Shape<2>> Shapes() {
     std::vector<Shape<2>> shapes = {Shape2(1500, 1),  Shape2(1031, 3),  Shape2(70, 4),
                                     Shape2(300, 5),   Shape2(131, 64),  Shape2(9, 1024),
-                                    Shape2(2, 16384), Shape2(3, 16385), Shape2(5, 40000)};
+                                    Shape2(2, 16384), Shape2(3, 16385), Shape2(5, 40000),
+                                    Shape2(37, 100),  Shape2(2, 16388)};
     for (int i = 0; i < Rounds(12); ++i)
       shapes.push_back(Shape2(Uniform(1, 40), (1 + (Uniform(0, 2000) >> Uniform(0, 8))) << i % 4));
     return shapes;

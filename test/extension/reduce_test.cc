@@ -35,6 +35,23 @@ TEST_F(Reduce, SumsOverEachAxisAgreeWithALoop) {
   }
 }
 
+TEST_F(Reduce, HalvesSumAlikeInPacketsOfEachSize) {
+  for (const Shape<2> shape : {Shape2(300, 4), Shape2(70, 100), Shape2(70, 127), Shape2(70, 128),
+                               Shape2(3, 9004), Shape2(9000, 12)}) {
+    const auto items = Integers<half_t>(shape.Size(), -1, 1);
+    std::vector<float> sums[] = {std::vector<float>(shape[1]), std::vector<float>(shape[0])};
+    for (index_t n = 0; n < shape.Size(); ++n)
+      sums[0][n % shape[1]] += items[n], sums[1][n / shape[1]] += items[n];
+    for (const Layout layout : kLayouts) {
+      for (const int axis : {0, 1}) {
+        EXPECT_THAT(Evaluate(reduce_with_axis<red::sum, false>(Make(shape, items, layout), axis)),
+                    testing::ElementsAreArray(sums[axis]))
+            << shape;
+      }
+    }
+  }
+}
+
 TEST_F(Reduce, SumsFuseScaleAndAccumulate) {
   const auto ones = Filled(Shape2(70000, 3), 1.F);
   auto out = Filled(Shape1(3), 1.F);

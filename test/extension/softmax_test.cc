@@ -40,7 +40,8 @@ TYPED_TEST_SUITE(SoftmaxOf, RealTypes);
 TYPED_TEST(SoftmaxOf, RowsOfEveryLength) {
   this->Check({Shape2(0, 3), Shape2(3, 0), Shape2(5, 1), Shape2(66000, 3), Shape2(301, 16),
                Shape2(70, 10), Shape2(33, 64), Shape2(7, 1000), Shape2(3, 2049), Shape2(2, 8192),
-               Shape2(2, 16384), Shape2(2, 16392)});
+               Shape2(2, 16384), Shape2(2, 16392), Shape2(70, 12), Shape2(33, 100),
+               Shape2(2, 4100)});
   this->Check({Shape1(7)});
 }
 

@@ -192,7 +192,7 @@ using Pairs = testing::Types<std::pair<int64_t, float>, std::pair<uint32_t, half
 TYPED_TEST_SUITE(TableModel, Pairs);
 
 TYPED_TEST(TableModel, Growing) {
-  for (const index_t dim : {1, 16, 65}) this->Run(Options(dim), 60, 1500, 4000);
+  for (const index_t dim : {1, 12, 16, 65}) this->Run(Options(dim), 60, 1500, 4000);
 }
 
 // Batches long enough for the CPU's loops to take several threads.
