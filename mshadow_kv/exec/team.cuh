@@ -208,23 +208,20 @@ class TeamOf {
   }
 
   /// Tests the span an item a lane at a time, and calls `visit(round, result)`; 0 past the end.
+  /// The lanes do not meet, which would hold all of them to the longest probe of a crowded map.
   template <int in_flight, typename Test, typename Visit>
   __device__ static void TestSpan(WarpSpan span, const Test& test, const Visit& visit) {
     int round = 0;
-    if constexpr (in_flight == 1) {
-      ForEachInSpan(span, [&](int64_t i) { visit(round++, test(i)); });
-    } else {
-      for (int64_t i = span.begin + Lane(); i < span.end; i += in_flight * span.step) {
-        uint32_t results[in_flight];
-        MSHADOW_UNROLL
-        for (int k = 0; k < in_flight; ++k) {
-          // Past the end, a repeated test spares a branch that would hold up the next loads.
-          results[k] = test(k == 0 ? i : Min(i + k * span.step, span.end - 1));
-        }
-        MSHADOW_UNROLL
-        for (int k = 0; k < in_flight; ++k)
-          visit(round++, i + k * span.step < span.end ? results[k] : 0);
+    for (int64_t i = span.begin + Lane(); i < span.end; i += in_flight * span.step) {
+      uint32_t results[in_flight];
+      MSHADOW_UNROLL
+      for (int k = 0; k < in_flight; ++k) {
+        // Past the end, a repeated test spares a branch that would hold up the next loads.
+        results[k] = test(k == 0 ? i : Min(i + k * span.step, span.end - 1));
       }
+      MSHADOW_UNROLL
+      for (int k = 0; k < in_flight; ++k)
+        visit(round++, i + k * span.step < span.end ? results[k] : 0);
     }
   }
 
@@ -232,8 +229,13 @@ class TeamOf {
   template <int in_flight, typename Test>
   __device__ static uint32_t TestBits(WarpSpan span, const Test& test) {
     uint32_t results = 0;
-    TestSpan<in_flight>(span, test,
-                        [&](int round, bool passed) { results |= uint32_t{passed} << round; });
+    const auto note = [&](int round, bool passed) { results |= uint32_t{passed} << round; };
+    if constexpr (in_flight == 1) {
+      int round = 0;
+      ForEachInSpan(span, [&](int64_t i) { note(round++, test(i)); });
+    } else {
+      TestSpan<in_flight>(span, test, note);
+    }
     return results;
   }
 
