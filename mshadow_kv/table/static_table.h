@@ -34,9 +34,11 @@ struct IndexPositions {
     // From the end, so that a hot key's later positions seldom need an atomic.
     const int64_t distinct = team.Count(n, [&](int64_t back) {
       const int64_t i = n - 1 - back;
-      if (grouped.values[i] == 0) return false;
-      return index.AddLast(keys, index.hasher.template KeyOf<Key>(ReverseBytes(grouped.keys[i])),
-                           grouped.values[i]);
+      const Key key = index.hasher.template KeyOf<Key>(ReverseBytes(grouped.keys[i]));
+      const Callers callers{};
+      const bool is_new = grouped.values[i] != 0 && index.AddLast(keys, key, grouped.values[i]);
+      callers.Meet();
+      return is_new;
     });
     team.Once([&] {
       const bool first_is_alone = n > 0 && index.Find(keys[0]) == kNoRow;
