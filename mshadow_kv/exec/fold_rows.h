@@ -100,8 +100,8 @@ void RunRows(const Call<cpu>& /*call*/, const RowTerms<Src, one_row>& shared, bo
 struct RowTuning : FoldTuning {
   /// A thread works on this many parts at once, so that even short rows fill the memory's pipeline.
   static constexpr int kJobs = 4;
-  /// A lane's share of a short row, which is twice as many loads of half the size. With fewer,
-  /// shuffles dominate; with more, a row has so few lanes that a load uses only part of each line.
+  /// A lane's share of a short row. With fewer, shuffles dominate; with more, a row has so few
+  /// lanes that a load uses only part of each cache line. Loads of half the size count as half.
   static constexpr int64_t kPacketsPerLane = 2, kSinglesPerLane = 8;
   /// A shorter part would not pay for the second launch.
   static constexpr int64_t kShortestPart = 1 << 12;

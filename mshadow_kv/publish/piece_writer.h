@@ -133,7 +133,7 @@ class PieceWriter final : public PieceSource {
     QuantizeRows(call, quantized,
                  TakeRows(engine.values(), numbers, {kMaxRows, IdPolicy::kStrict, {}}),
                  ReportKey<Key>{keys, call.faults()});
-    call.stream()->Wait();  // Else initcheck takes the copies to come before the kernels.
+    call.stream()->Wait();  // initcheck reports copies that are queued behind these kernels.
     CopyItems(call, chunk.As<Key>(kKeys), keys, n);
     CopyItems(call, chunk.As<uint8_t>(kValues), quantized.data, n * pitch);
     call.stream()->Wait();
