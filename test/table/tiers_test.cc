@@ -49,13 +49,15 @@ TEST_F(TwoTiers, ALoopOnRowNumbersRebalancesOnlyIfItAsks) {
   const auto hot = Make(Tabulate<int64_t>(1000, [](int64_t i) { return 12 * i; }));
   const auto numbers = Empty<int32_t>(hot.shape_);
   const auto out = Empty<float>(Shape2(1000, kDim));
+  const auto hot_rows = Tabulate<float>(
+      1000 * kDim, [&](int64_t i) { return rows_[i / kDim * 12 * kDim + i % kDim]; });
   for (const bool rebalances : {false, true}) {
     Table::Extras extras;
     extras.rebalances = rebalances;
     for (int step = 0; step < 3; ++step) {
       table.FindOrInsertRows(hot, numbers, extras);
       table.Gather(out, numbers);
-      EXPECT_TRUE(Read(out) == Evaluate(kv::lookup(table, hot)));
+      EXPECT_TRUE(Read(out) == hot_rows);
     }
     EXPECT_EQ(OnGpu(table, hot) == 1000, rebalances);
   }
