@@ -173,9 +173,8 @@ class FeatureLayout {
 
  private:
   static int SumPacketOf(int64_t cols) {
-    return TakesHalfPackets<Device, kPacket>(cols) ? kPacket / 2
-           : cols % kPacket == 0                   ? kPacket
-                                                   : 1;
+    const int packet = PacketFor<Device, kPacket>(cols);
+    return cols % packet == 0 ? packet : 1;
   }
 
   template <typename Stored>
