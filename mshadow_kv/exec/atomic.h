@@ -1,5 +1,6 @@
 /// \file
-/// Relaxed atomic operations on plain words of 4 or 8 bytes, for loops that run on either device.
+/// Relaxed atomic operations on plain words, for loops that run on either device. A word has 4 or 8
+/// bytes, unless it is only loaded and stored.
 #pragma once
 
 #include "../core/number.h"

@@ -18,6 +18,9 @@ class Mailbox {
     return boxes;
   }
 
+  /// Empties the box, before a barrier across the grid.
+  __device__ void Clear() { *this = {}; }
+
   /// `stamp` is neither 0 nor any that the box has had.
   __device__ void Put(const T& value, uint32_t stamp) {
     Packet<uint32_t, kWords> pieces{};
@@ -41,6 +44,19 @@ class Mailbox {
     T value;
     memcpy(static_cast<void*>(&value), &pieces, sizeof(T));
     return value;
+  }
+
+  struct Stamped {
+    T value;
+    uint32_t stamp;
+  };
+
+  /// Waits for a value with this stamp or a higher one.
+  __device__ Stamped AwaitAtLeast(uint32_t stamp) const {
+    static_assert(sizeof(T) == 4, "the words of a longer value might have different stamps");
+    auto found = BitCast<Stamped>(Peek(0));
+    while (found.stamp < stamp) found = BitCast<Stamped>(Peek(0));
+    return found;
   }
 
  private:

@@ -1,8 +1,9 @@
 /// \file
-/// The GPU's radix sort: every pass in one launch, with a barrier across the grid between steps.
+/// The GPU's radix sort: every pass in one launch, with a barrier across the grid between passes.
 ///
 /// A *method* has a `Block` type, the `kBlocksEach` of those that a multiprocessor should hold,
-/// `empty()`, and `Pass(from, to, digit)`.
+/// `empty()`, `Prepare(input, order, bytes)` for the bytes that are to be sorted, and
+/// `Pass(from, to, digit, pass)`, whose `pass` counts from 0.
 #pragma once
 
 #include "radix_block.cuh"
@@ -24,19 +25,23 @@ __global__ void __launch_bounds__(Method::Block::kThreads, Method::kBlocksEach)
                 Method method) {
   if (job.Skipped() || method.empty()) return;
   // The first targets are the ones passed over, so that the last pass still writes the output.
-  int pass = passes - PassesFor(job.input, passes);
-  uint32_t bytes = (1U << (passes - pass)) - 1;
-  if constexpr (!SortJob<Key, Value, Input>::kInPlace) {
-    method.Pass(job.input, Global(targets[pass++ % 2]), {job.order, 0});
-    --bytes;
-  } else if (job.needed != nullptr) {
+  const int skipped = passes - PassesFor(job.input, passes);
+  uint32_t bytes = (1U << (passes - skipped)) - 1;
+  constexpr bool kInPlace = SortJob<Key, Value, Input>::kInPlace;
+  if (kInPlace && job.needed != nullptr) {
     bytes &= *job.needed;
     if (__popc(bytes) % 2 == 1) bytes |= bytes + 1;  // One more, to end where it began.
   }
+  method.Prepare(job.input, job.order, bytes);
+  int pass = 0;
+  if constexpr (!kInPlace) {
+    method.Pass(job.input, Global(targets[skipped % 2]), {job.order, 0}, pass++);
+    --bytes;
+  }
   for (; bytes != 0; bytes &= bytes - 1, ++pass) {
     if (pass > 0) SyncGrid();
-    method.Pass(Global(targets[(pass + 1) % 2]), Global(targets[pass % 2]),
-                {job.order, __ffs(static_cast<int>(bytes)) - 1});
+    method.Pass(Global(targets[(skipped + pass + 1) % 2]), Global(targets[(skipped + pass) % 2]),
+                {job.order, __ffs(static_cast<int>(bytes)) - 1}, pass);
   }
 }
 

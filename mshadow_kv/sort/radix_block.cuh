@@ -1,5 +1,5 @@
 /// \file
-/// One block's part in a radix pass: counting digits, and moving a tile to its places.
+/// One block's part in a radix pass: moving a tile to its places.
 #pragma once
 
 #include "../exec/block.cuh"
@@ -45,18 +45,19 @@ __device__ inline unsigned MatchDigit(uint32_t digit) {
 
 /// Thread d of the block looks after digit d, wherever a function takes or gives a number a digit.
 ///
-/// A block that has a multiprocessor to itself is `alone`: it has registers to spare, and no other
-/// block to hide its waits.
-template <int threads, int items, bool alone, typename Key, typename Value>
+/// A thread takes an item in each *round*. Rounds go by steps of `step`, whose loads overlap, and a
+/// tile of 64-bit pairs takes `steps` of those at most.
+template <int threads, int step, int steps, typename Key, typename Value>
 class RadixBlock {
   static_assert(threads >= kRadix);
   static constexpr int kWarps = threads / kWarpSize;
+  static constexpr int kItems = step * PairsIn<Key, Value>(steps);
 
  public:
   static constexpr int kThreads = threads;
-  static constexpr int kTile = threads * items;
-  /// A thread takes fewer than `items` in steps of this many.
-  static constexpr int kStep = 2;
+  static constexpr int kTile = threads * kItems;
+  /// What the block takes in one step. Other sizes of tile are padded to a multiple.
+  static constexpr int kGrain = threads * step;
 
   struct Storage {
     Key keys[kTile];
@@ -70,86 +71,62 @@ class RadixBlock {
     uint32_t start, count;
   };
 
-  /// Each thread takes up to `rounds` items of a tile. The storage is the kernel's dynamic memory.
-  __device__ explicit RadixBlock(Digit<Key> digit, int rounds = items)
-      : shared_(DynamicShared<Storage>()), digit_(digit), rounds_(rounds) {}
+  /// For a tile of `size` items. The storage is the kernel's dynamic memory.
+  __device__ RadixBlock(Digit<Key> digit, int size)
+      : digit_(digit), size_(size), rounds_((size + kGrain - 1) / kGrain * step) {}
 
   __device__ static bool HasDigit() { return threadIdx.x < kRadix; }
 
-  /// Counts the digits of [begin, end) a tile at a time, and returns the totals. After each tile it
-  /// calls `visit(span, before)` with the counts of the tiles before that one.
-  template <typename Input, typename Visit>
-  __device__ uint32_t Count(const Input& input, int64_t begin, int64_t end,
-                            const Visit& visit) const {
-    __syncthreads();
-    if (HasDigit()) shared_.per_digit[0][threadIdx.x] = shared_.per_digit[1][threadIdx.x] = 0;
-    __syncthreads();
-    uint32_t total = 0;
-    // Two sets of counters take turns, so that one barrier a tile is enough.
-    for (int turn = 0; begin < end; begin += kTile, turn ^= 1) {
-      const int size = static_cast<int>(Min<int64_t>(kTile, end - begin));
-      uint32_t* counts = shared_.per_digit[turn];
-      const auto keys = Decode(input, LoadKeys(input, begin, size), Held(size));
-      ForEachItem(size, [&](int k, int /*i*/) { atomicAdd(&counts[digit_(keys[k])], 1U); });
-      __syncthreads();
-      if (!HasDigit()) continue;
-      visit(Span{static_cast<uint32_t>(begin), static_cast<uint32_t>(size)}, total);
-      total += counts[threadIdx.x];
-      counts[threadIdx.x] = 0;
-    }
-    return total;
-  }
-
-  /// Where the items of chunk `mine` go, for each digit, given the counts of all `chunks` chunks.
-  template <typename Counter>
-  __device__ uint32_t Start(const Counter* counts, int chunks, int mine) const {
-    // A row of counts is read by a quarter as many threads as digits, four each.
+  /// Where the items of chunk `mine` go, for each digit, given a row of counts for each of `chunks`
+  /// chunks. `read(i, four)` reads the counts from the ith on, or returns false to be asked again.
+  template <typename Read>
+  __device__ static uint32_t Start(int chunks, int mine, const Read& read) {
+    auto& sums = Shared().per_digit;
     constexpr int kReaders = kRadix / 4;
-    if (HasDigit()) shared_.per_digit[0][threadIdx.x] = shared_.per_digit[1][threadIdx.x] = 0;
-    uint32_t before[4] = {}, total[4] = {};
+    if (HasDigit()) sums[0][threadIdx.x] = sums[1][threadIdx.x] = 0;
     const int column = static_cast<int>(threadIdx.x % kReaders);
+    Packet<uint32_t, 4> before, total;
+    // Starting over, and not waiting at each row, lets the loads overlap.
+    for (bool complete = false; !complete;) {
+      complete = true;
+      before = total = {};
 #pragma unroll 8
-    for (int chunk = static_cast<int>(threadIdx.x / kReaders); chunk < chunks;
-         chunk += threads / kReaders) {
-      const auto row = LoadPacket<4>(counts + chunk * kRadix + column * 4);
-      MSHADOW_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        total[i] += row[i];
-        before[i] += chunk < mine ? row[i] : 0;
+      for (int chunk = static_cast<int>(threadIdx.x / kReaders); chunk < chunks;
+           chunk += threads / kReaders) {
+        Packet<uint32_t, 4> four;
+        complete &= read(chunk * kRadix + column * 4, four);
+        total += four;
+        if (chunk < mine) before += four;
       }
     }
     __syncthreads();
     MSHADOW_UNROLL
     for (int i = 0; i < 4; ++i) {
-      atomicAdd(&shared_.per_digit[0][column * 4 + i], before[i]);
-      atomicAdd(&shared_.per_digit[1][column * 4 + i], total[i]);
+      atomicAdd(&sums[0][column * 4 + i], before[i]);
+      atomicAdd(&sums[1][column * 4 + i], total[i]);
     }
     __syncthreads();
-    const uint32_t lower_digits =
-        BlockPrefixSum(HasDigit() ? shared_.per_digit[1][threadIdx.x] : 0).before;
-    return HasDigit() ? lower_digits + shared_.per_digit[0][threadIdx.x] : 0;
+    const uint32_t lower_digits = BlockPrefixSum(HasDigit() ? sums[1][threadIdx.x] : 0).before;
+    return HasDigit() ? lower_digits + sums[0][threadIdx.x] : 0;
   }
 
-  /// Puts `size` pairs from `begin` into shared memory, in the order of their digits.
-  template <typename Input>
-  __device__ Bin Stage(const Input& input, int64_t begin, int size) const {
-    const auto loaded = LoadKeys(input, begin, size);
-    Value values[items] = {};
-    const auto load_values = [&] {
-      ForEachItem(size, [&](int k, int i) { values[k] = input.value(begin + i); });
-    };
-    if constexpr (kEarlyValues) load_values();
-    const auto keys = Decode(input, loaded, Held(size));
-    // First the digit, then below it the place among the warp's equal digits. What pads a short
-    // tile takes the last digit, and so the last places.
-    auto places = Splat<items, uint32_t>(kRadix - 1);
-    ForEachItem(size, [&](int k, int /*i*/) { places[k] = digit_(keys[k]); });
+  /// Puts the pairs from `begin` into shared memory, in the order of their digits. It calls
+  /// `counted(count)` for each digit as soon as that is known.
+  template <typename Input, typename Counted>
+  __device__ Bin Stage(const Input& input, int64_t begin, const Counted& counted) const {
+    Packet<decltype(input.key(0)), kItems> loaded{};
+    ForEachItem([&](int k, int i) { loaded[k] = input.key(begin + i); });
+    const int held = Held();
+    const auto keys = Decode(input, loaded, held);
 
-    uint16_t* counts = shared_.warp_counts[Warp()];
+    // First the digit, then below it the place among the warp's equal digits. What pads the tile
+    // takes the last digit, and so the last places.
+    Packet<uint32_t, kItems> places;
+    uint16_t* counts = Shared().warp_counts[Warp()];
     reinterpret_cast<uint4*>(counts)[Lane()] = {};
     __syncwarp();
     ForEachRound([&](int k) {
-      const uint32_t digit = places[k];
+      const uint32_t digit = k < held ? digit_(keys[k]) : kRadix - 1;
       const unsigned peers = MatchDigit(digit);
       const uint32_t place = counts[digit] + __popc(peers & LanesBelow());
       __syncwarp();
@@ -157,86 +134,104 @@ class RadixBlock {
       __syncwarp();
       places[k] = digit * 0x10000 + place;
     });
-    Bin bin = PlaceWarps();
-    if (threadIdx.x == kRadix - 1) bin.count -= rounds_ * threads - size;
 
+    // Values from memory arrive while the keys are placed. Computed ones would only hold registers.
+    constexpr bool kLoadsValues = std::is_same_v<Input, Pairs<Key, Value>>;
+    Value values[kItems] = {};
+    const auto take_values = [&] {
+      ForEachItem([&](int k, int i) { values[k] = input.value(begin + i); });
+    };
+    if constexpr (kHasValue<Value> && kLoadsValues) take_values();
+    const Bin bin = PlaceWarps(counted);
     ForEachRound([&](int k) {
       places[k] = counts[places[k] >> 16] + (places[k] & 0xffffU);
-      shared_.keys[places[k]] = keys[k];
+      Shared().keys[places[k]] = keys[k];
     });
     if constexpr (kHasValue<Value>) {
-      if constexpr (!kEarlyValues) load_values();
-      ForEachItem(size, [&](int k, int /*i*/) { shared_.values[places[k]] = values[k]; });
+      if constexpr (!kLoadsValues) take_values();
+      ForEachRound([&](int k) { Shared().values[places[k]] = values[k]; });
     }
     return bin;
   }
 
   /// Writes the staged tile, each digit's items from `start` on.
-  __device__ void Write(const Pairs<Key, Value>& out, int size, Bin bin, uint32_t start) const {
-    uint32_t* shifts = shared_.per_digit[0];
+  __device__ void Write(const Pairs<Key, Value>& out, Bin bin, uint32_t start) const {
+    uint32_t* shifts = Shared().per_digit[0];
     if (HasDigit()) shifts[threadIdx.x] = start - bin.start;
     __syncthreads();
-    ForEachItem(size, [&](int /*k*/, int i) {
-      const Key key = shared_.keys[i];
-      out.Put(shifts[digit_(key)] + static_cast<uint32_t>(i), key,
-              shared_.values[kHasValue<Value> ? i : 0]);
+    const int held = Held();
+    ForEachStep([&](int first) {
+      Key keys[step];
+      Value values[step];
+      uint32_t places[step];
+      // The padding is read too, as a branch would hold up the next loads.
+      MSHADOW_UNROLL
+      for (int k = 0; k < step; ++k) {
+        const int i = Position(first + k);
+        keys[k] = Shared().keys[i];
+        values[k] = Shared().values[kHasValue<Value> ? i : 0];
+        places[k] = shifts[digit_(keys[k])] + static_cast<uint32_t>(i);
+      }
+      MSHADOW_UNROLL
+      for (int k = 0; k < step; ++k) {
+        if (first + k < held) out.Put(places[k], keys[k], values[k]);
+      }
     });
   }
 
  private:
-  /// Whether the values arrive while the keys are ranked.
-  static constexpr bool kEarlyValues = kHasValue<Value> && alone;
+  __device__ static Storage& Shared() { return DynamicShared<Storage>(); }
 
   /// A warp holds a stretch of the tile, so its items rank in order: by `k`, then by lane.
   __device__ int Position(int k) const { return (Warp() * rounds_ + k) * kWarpSize + Lane(); }
 
-  /// How many items of a tile of `size` this thread holds.
-  __device__ int Held(int size) const {
-    return Min(rounds_, (size - Position(0) + kWarpSize - 1) / kWarpSize);
+  /// How many of this thread's rounds have an item.
+  __device__ int Held() const {
+    return Min(rounds_, (size_ - Position(0) + kWarpSize - 1) / kWarpSize);
   }
 
-  template <typename Input>
-  __device__ auto LoadKeys(const Input& input, int64_t begin, int size) const {
-    Packet<decltype(input.key(0)), items> loaded{};
-    ForEachItem(size, [&](int k, int i) { loaded[k] = input.key(begin + i); });
-    return loaded;
+  template <typename Body>
+  __device__ void ForEachStep(const Body& body) const {
+    MSHADOW_UNROLL
+    for (int first = 0; first < kItems; first += step) {
+      if (first > 0 && first >= rounds_) break;
+      body(first);
+    }
   }
 
   template <typename Body>
   __device__ void ForEachRound(const Body& body) const {
-    MSHADOW_UNROLL
-    for (int k = 0; k < items; ++k) {
-      if (k > 0 && k % kStep == 0 && k >= rounds_) break;
-      body(k);
-    }
+    ForEachStep([&](int first) {
+      MSHADOW_UNROLL
+      for (int k = 0; k < step; ++k) body(first + k);
+    });
   }
 
   template <typename Body>
-  __device__ void ForEachItem(int size, const Body& body) const {
-    if (!alone && size == kTile) {
-      ForEachRound([&](int k) { body(k, Position(k)); });
-    } else {
-      ForEachRound([&](int k) {
-        if (Position(k) < size) body(k, Position(k));
-      });
-    }
+  __device__ void ForEachItem(const Body& body) const {
+    ForEachRound([&](int k) {
+      if (Position(k) < size_) body(k, Position(k));
+    });
   }
 
   /// Turns each warp's count of a digit into the place of its first such item.
-  __device__ Bin PlaceWarps() const {
+  template <typename Counted>
+  __device__ Bin PlaceWarps(const Counted& counted) const {
     __syncthreads();
     uint32_t count = 0;
     if (HasDigit()) {
       MSHADOW_UNROLL
-      for (int warp = 0; warp < kWarps; ++warp) count += shared_.warp_counts[warp][threadIdx.x];
+      for (int warp = 0; warp < kWarps; ++warp) count += Shared().warp_counts[warp][threadIdx.x];
+      if (threadIdx.x == kRadix - 1) count -= rounds_ * threads - size_;
+      counted(count);
     }
     const uint32_t start = BlockPrefixSum(count).before;
     if (HasDigit()) {
       uint32_t place = start;
       MSHADOW_UNROLL
       for (int warp = 0; warp < kWarps; ++warp) {
-        const uint32_t here = shared_.warp_counts[warp][threadIdx.x];
-        shared_.warp_counts[warp][threadIdx.x] = static_cast<uint16_t>(place);
+        const uint32_t here = Shared().warp_counts[warp][threadIdx.x];
+        Shared().warp_counts[warp][threadIdx.x] = static_cast<uint16_t>(place);
         place += here;
       }
     }
@@ -244,9 +239,8 @@ class RadixBlock {
     return {start, count};
   }
 
-  Storage& shared_;
   Digit<Key> digit_;
-  int rounds_;
+  int size_, rounds_;
 };
 
 }  // namespace mshadow::detail

@@ -3,6 +3,7 @@
 /// shared memory while the blocks swap counts.
 #pragma once
 
+#include "../exec/atomic.h"
 #include "radix.cuh"
 
 namespace mshadow::detail {
@@ -11,24 +12,45 @@ template <typename Key, typename Value>
 struct ResidentRadix {
   /// 65,536 pairs took 26 us with 512 threads, 29 with 1,024 and 40 with 256. Sixteen items fill
   /// the registers, and let an H100 hold 2^20 pairs.
-  using Block = RadixBlock<512, PairsIn<Key, Value>(8) * 2, true, Key, Value>;
+  using Block = RadixBlock<512, 2, 8, Key, Value>;
   static constexpr int kBlocksEach = 1;
+  /// This bit of a count flips with each pass, so that its readers need no barrier.
+  static constexpr uint16_t kOddPass = 0x8000;
+  static_assert(Block::kTile < kOddPass);
 
-  int64_t n;
-  int rounds;
+  int n, tile;
   uint16_t* counts;  ///< A row of digits for each block.
 
   __device__ static bool empty() { return false; }
 
   template <typename Input>
-  __device__ void Pass(const Input& from, const Pairs<Key, Value>& to, Digit<Key> digit) const {
-    const Block block(digit, rounds);
-    const int tile = rounds * Block::kThreads, begin = static_cast<int>(blockIdx.x) * tile;
-    const int size = Min(tile, static_cast<int>(n) - begin);
-    const auto bin = block.Stage(from, begin, size);
-    if (Block::HasDigit()) counts[blockIdx.x * kRadix + threadIdx.x] = bin.count;
+  __device__ void Prepare(const Input& /*input*/, KeyOrder<Key> /*order*/,
+                          uint32_t /*bytes*/) const {
+    if (Block::HasDigit()) PutCount(kOddPass);
     SyncGrid();
-    block.Write(to, size, bin, block.Start(counts, gridDim.x, blockIdx.x));
+  }
+
+  template <typename Input>
+  __device__ void Pass(const Input& from, const Pairs<Key, Value>& to, Digit<Key> digit,
+                       int pass) const {
+    const int begin = static_cast<int>(blockIdx.x) * tile;
+    const Block block(digit, Min(tile, n - begin));
+    const uint32_t stamp = pass % 2 * kOddPass;
+    const auto bin = block.Stage(from, begin, [&](uint32_t count) { PutCount(count | stamp); });
+    const uint32_t start = Block::Start(gridDim.x, blockIdx.x, [&](int i, auto& four) {
+      uint16_t a = 0, b = 0, c = 0, d = 0;
+      asm volatile("ld.relaxed.gpu.global.v4.u16 {%0, %1, %2, %3}, [%4];"
+                   : "=h"(a), "=h"(b), "=h"(c), "=h"(d)
+                   : "l"(counts + i));
+      four = {{a ^ stamp, b ^ stamp, c ^ stamp, d ^ stamp}};
+      return (four[0] | four[1] | four[2] | four[3]) < kOddPass;
+    });
+    block.Write(to, bin, start);
+  }
+
+ private:
+  __device__ void PutCount(uint32_t count) const {
+    AtomicStore(&counts[blockIdx.x * kRadix + threadIdx.x], static_cast<uint16_t>(count));
   }
 };
 
@@ -43,10 +65,10 @@ bool ResidentSort(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
       RadixBlocks<Method, Key, Value, Input>(call) == 0) {
     return false;
   }
-  const auto rounds = static_cast<int>(RoundUp(CeilDiv(share, Block::kThreads), Block::kStep));
-  const int64_t blocks = CeilDiv(job.n, rounds * Block::kThreads);
+  const auto tile = static_cast<int>(RoundUp(share, Block::kGrain));
+  const int64_t blocks = CeilDiv(job.n, tile);
   const ScratchScope::Frame frame(call);
-  const Method method{job.n, rounds, call.Scratch<uint16_t>(blocks * kRadix)};
+  const Method method{static_cast<int>(job.n), tile, call.Scratch<uint16_t>(blocks * kRadix)};
   LaunchRadix(call, job, job.Spare(call), method, blocks);
   return true;
 }

@@ -10,36 +10,6 @@
 
 namespace mshadow::detail {
 
-/// The chunks of the long segments, as the device lists them.
-struct ListedChunks {
-  struct Header {
-    uint32_t count, tiles;
-    uint32_t bad_offsets;  ///< Segments may then overlap, and a radix pass would lose its counts.
-  };
-
-  Header* header;
-  Chunk* chunks;
-  uint32_t capacity;
-  uint32_t length, tile;
-
-  __device__ uint32_t size() const { return header->bad_offsets != 0 ? 0 : header->count; }
-  __device__ uint32_t tile_count() const { return header->tiles; }
-  __device__ Chunk operator[](uint32_t i) const { return chunks[i]; }
-
-  __device__ void Add(Span segment) const {
-    const uint32_t count = (segment.length - 1) / length + 1;
-    const uint32_t first = atomicAdd(&header->count, count);
-    const uint32_t first_tile = atomicAdd(&header->tiles, (segment.length - 1) / tile + 1);
-    MSHADOW_ROLLED
-    for (uint32_t i = 0; i < count && first + i < capacity; ++i) {
-      const uint32_t begin = segment.begin + i * length;
-      const uint32_t end = begin + Min(length, segment.length - i * length);
-      chunks[first + i] = {begin,         end,   first_tile + i * (length / tile),
-                           segment.begin, first, count};
-    }
-  }
-};
-
 /// Shares the segments among the blocks by weight, which is a segment's length and a bit more.
 template <typename Sorter, typename Segments>
 class SegmentShares {
@@ -188,7 +158,7 @@ void SortSegments(Call<gpu>& call, const Pairs<Key, Value>& pairs, int64_t n,
   const int64_t long_items = Min(n, segments.longest()) > Sorter::kSlots ? n : 0;
   ListedChunks listed{call.Scratch<ListedChunks::Header>(1), nullptr, 0, 0, Radix::Block::kTile};
   if (long_items > 0) {
-    listed.length = Radix::ChunkLength(n, radix_blocks);
+    listed.length = RoundUp(CeilDiv(n, radix_blocks), Radix::Block::kTile);
     listed.capacity = Min(segments.most, n / Sorter::kSlots) + radix_blocks;
     listed.chunks = call.Scratch<Chunk>(listed.capacity);
     call.Zero(listed.header, sizeof(ListedChunks::Header));

@@ -5,10 +5,6 @@
 #include "../expr/tensor.h"
 #include "sort_pairs.h"
 
-#if MSHADOW_CUDA_KERNELS
-#include "cub_sort.cuh"
-#endif
-
 namespace mshadow {
 namespace detail {
 
@@ -22,11 +18,6 @@ auto PairsOf(Key* keys, Value* values) {
   } else {
     return Pairs<Key, BitsOf<Value>>{keys, reinterpret_cast<BitsOf<Value>*>(values)};
   }
-}
-
-template <typename Key, typename Value>
-void SortWhole(Call<cpu>& call, const Pairs<Key, Value>& pairs, int64_t n, bool ascending) {
-  Sort(call, InPlace(pairs, n, ascending));
 }
 
 /// The checks on two tensors that are sorted together.
@@ -49,7 +40,8 @@ void SortByKey(Tensor<Device, 1, Key> keys, Tensor<Device, 1, Value> values,
                bool is_ascend = true) {
   detail::Call<Device> call("SortByKey", keys.stream_);
   detail::RequirePairs(call, keys, values);
-  SortWhole(call, detail::PairsOf<Device>(keys.dptr_, values.dptr_), keys.size(0), is_ascend);
+  const auto pairs = detail::PairsOf<Device>(keys.dptr_, values.dptr_);
+  Sort(call, detail::InPlace(pairs, keys.size(0), is_ascend));
 }
 
 }  // namespace mshadow

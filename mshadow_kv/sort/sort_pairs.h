@@ -11,18 +11,11 @@
 
 namespace mshadow::detail {
 
-/// Sorts and returns true, unless the job is too large to stay on the chip.
-template <typename Key, typename Value, typename Input>
-bool SortOnChip(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
-  RequireBatch(call, job.n);
-  return job.n == 0 || CountSort(call, job) || ResidentSort(call, job);
-}
-
 template <typename Key, typename Value, typename Input>
 void Sort(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
-  if (SortOnChip(call, job)) return;
-  const ScratchScope::Frame frame(call);
-  StreamingSort(call, job, job.Spare(call));
+  RequireBatch(call, job.n);
+  if (job.n == 0 || CountSort(call, job) || ResidentSort(call, job)) return;
+  StreamingSort(call, job);
 }
 
 }  // namespace mshadow::detail

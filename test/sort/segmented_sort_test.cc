@@ -100,6 +100,19 @@ TEST_F(SegmentTest, PositionsPastWhatAFloatCounts) {
               Tabulate<int32_t>(keys.shape_.Size(), [](int64_t i) { return 2047 - i % 2048; }));
 }
 
+// On the GPU each block then takes several tiles, of unequal segments.
+TEST_F(SegmentTest, ManyLongSegments) {
+  if (!RunLargeCases()) GTEST_SKIP() << "large";
+  auto offsets = Integers<int32_t>(400, 4000, 30000);
+  offsets[200] = 3000000;
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  const auto keys = HardKeys<float>(offsets.back() + 3);
+  const auto order = OrderWithin(keys, offsets, false);
+  const auto positions = Make(Iota<int32_t>(keys.size()));
+  kv::SegmentedSort(Make(keys), positions, Make(offsets), false);
+  EXPECT_TRUE(Read(positions) == std::vector<int32_t>(order.begin(), order.end()));
+}
+
 TEST_F(SegmentTest, NanIsGreatestAtEveryLength) {
   for (const int32_t n : {5, 17, 600, 4097, 20000}) {
     std::vector<float> keys = {1, -NAN, -INFINITY, NAN, 0};
