@@ -214,12 +214,17 @@ TEST_F(PublishTest, ReadersSeeEachRowOldOrNewAndNeverWaitForAFile) {
       ASSERT_LE(std::exchange(seen[y], rows[y * dim]), rows[y * dim]);
     }
   };
+  // Made first, as initcheck can miss writes to memory that is allocated while a thread launches.
+  const auto more_keys = Make(KeysOf(4 * n));
+  const auto values = Empty<float>(Shape2(4 * n, dim));
   std::atomic<bool> done = false;
   auto reader = std::async(std::launch::async, [&] {
     while (!done) read();
   });
   for (int version = 2; version < 8; ++version) {
-    Set(&table, KeysOf(n * version / 2), static_cast<float>(version));
+    auto written = values.Slice(0, n * version / 2);
+    written = static_cast<float>(version);
+    table.Insert(more_keys.Slice(0, written.size(0)), written);
     publisher.Publish(), Refresh(&served);
   }
   done = true;
