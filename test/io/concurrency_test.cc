@@ -159,19 +159,17 @@ TEST_F(Concurrency, AChainSavedBesideTrainingEndsAsTheTableDoes) {
   const auto keys = Make(Shape2(100, kBatch), Integers<int64_t>(100 * kBatch, 0, 600));
   const auto rows = Empty<int32_t>(Shape1(kBatch));
   const auto grad = Filled(Shape2(kBatch, 4), 1.F);
-  const int links = Rounds(30);
-  std::atomic<int> link = 0;
+  std::atomic<bool> saved_enough = false;
   std::thread trainer([&] {
-    for (int step = 0; link < links; ++step) {
-      // Under racecheck, a thread that never stops launching starves the others.
-      while (RunBriefly() && step >= 20 * (link + 1)) std::this_thread::yield();
+    for (int step = 0; !saved_enough; ++step) {
       table.FindOrInsertRows(keys[step % 100], rows);
       table.Update(kv::Sgd(1), rows, grad);
       Wait();
     }
   });
-  for (; link <= links; ++link) {
-    if (link == links) trainer.join();
+  const int links = Rounds(30);
+  for (int link = 0; link <= links; ++link) {
+    if (link == links) saved_enough = true, trainer.join();
     const std::string path = folder_ / std::to_string(link);
     link == 0 ? kv::Save(table, path) : kv::SaveIncremental(table, path);
     kv::Load(replica, path);
