@@ -155,26 +155,32 @@ TEST_F(Concurrency, AChainSavedBesideTrainingEndsAsTheTableDoes) {
   kv::TableOptions options = Incremental(4);
   options.max_size = 300;
   options.eviction = kv::Eviction::kLru;
-  Table table(options, stream()), replica(options, stream());
-  const auto keys = Make(Shape2(100, kBatch), Integers<int64_t>(100 * kBatch, 0, 600));
-  const auto rows = Empty<int32_t>(Shape1(kBatch));
-  const auto grad = Filled(Shape2(kBatch, 4), 1.F);
-  std::atomic<bool> saved_enough = false;
-  std::thread trainer([&] {
-    for (int step = 0; !saved_enough; ++step) {
-      table.FindOrInsertRows(keys[step % 100], rows);
-      table.Update(kv::Sgd(1), rows, grad);
-      Wait();
+  auto keys = Make(Shape2(100, kBatch), Integers<int64_t>(100 * kBatch, 0, 600));
+  auto rows = Empty<int32_t>(Shape1(kBatch));
+  auto grad = Filled(Shape2(kBatch, 4), 1.F);
+  TestStream own;
+  for (Stream<xpu>* training : {own.get(), stream()}) {
+    // racecheck 13.0 hangs when two threads launch on one stream and wait for it.
+    if (training == stream() && RunBriefly()) continue;
+    Table table(options, stream()), replica(options, stream());
+    keys.stream_ = rows.stream_ = grad.stream_ = training;
+    std::atomic<bool> saved_enough = false;
+    std::thread trainer([&] {
+      for (int step = 0; !saved_enough; ++step) {
+        table.FindOrInsertRows(keys[step % 100], rows);
+        table.Update(kv::Sgd(1), rows, grad);
+        training->Wait();
+      }
+    });
+    const int links = Rounds(30);
+    for (int link = 0; link <= links; ++link) {
+      if (link == links) saved_enough = true, trainer.join();
+      const std::string path = folder_ / std::to_string(link);
+      link == 0 ? kv::Save(table, path) : kv::SaveIncremental(table, path);
+      kv::Load(replica, path);
     }
-  });
-  const int links = Rounds(30);
-  for (int link = 0; link <= links; ++link) {
-    if (link == links) saved_enough = true, trainer.join();
-    const std::string path = folder_ / std::to_string(link);
-    link == 0 ? kv::Save(table, path) : kv::SaveIncremental(table, path);
-    kv::Load(replica, path);
+    EXPECT_EQ(Contents(replica), Contents(table));
   }
-  EXPECT_EQ(Contents(replica), Contents(table));
 }
 
 }  // namespace
