@@ -10,7 +10,7 @@ namespace mshadow::detail {
 
 template <typename Key, typename Value>
 struct ResidentRadix {
-  /// 65,536 pairs took 26 us with 512 threads, 29 with 1,024 and 40 with 256. Sixteen items fill
+  /// 65,536 pairs took 12% longer with 1,024 threads, and 54% longer with 256. Sixteen items fill
   /// the registers, and let an H100 hold 2^20 pairs.
   using Block = RadixBlock<512, 2, 8, Key, Value>;
   static constexpr int kBlocksEach = 1;

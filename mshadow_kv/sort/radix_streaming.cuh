@@ -9,7 +9,8 @@
 
 namespace mshadow::detail {
 
-/// Its loops go by index: given a pointer that steps through one, nvcc 13.0 never finishes.
+/// Its loops carry only an index. Given a pointer that steps, or a tile read a round ahead,
+/// nvcc 13.0 never finishes.
 template <typename Key, typename Value, typename Chunks>
 struct StreamingRadix {
   /// Two blocks share a multiprocessor, so that one ranks while the other moves data. With 512
@@ -21,43 +22,31 @@ struct StreamingRadix {
   static constexpr int kBytes = Max<int>(2, sizeof(Key));
   static_assert(sizeof(typename Block::Storage) <= kSureSharedBytes);
 
-  struct alignas(16) Tile {
-    Span span;
-    uint32_t first_chunk;  ///< Of its segment.
-    uint32_t is_first;     ///< A whole word, so that no padding is read unwritten.
-  };
-
   Chunks chunks;
-  Tile* tiles;
   /// A row of digits for each tile: first its counts, and then where its items end.
   Box* boxes;
-  /// A row of digits for each byte and chunk. A segment's first then tells where its digits start.
+  /// A row of digits for each chunk and byte. A segment's counts add up in its first chunk's.
   uint32_t* counts;
 
-  static StreamingRadix InScratch(Call<gpu>& call, const Chunks& chunks, int64_t n,
-                                  int64_t most_chunks) {
-    const int64_t most_tiles = n / Block::kTile + most_chunks;
-    return {chunks, call.Scratch<Tile>(most_tiles), call.Scratch<Box>(most_tiles * kRadix),
-            call.Scratch<uint32_t>(kBytes * most_chunks * kRadix)};
+  static StreamingRadix InScratch(Call<gpu>& call, const Chunks& chunks, int64_t most_chunks,
+                                  int64_t most_tiles) {
+    return {chunks, call.Scratch<Box>(most_tiles * kRadix),
+            call.Scratch<uint32_t>(most_chunks * kBytes * kRadix)};
   }
 
   __device__ bool empty() const { return chunks.size() == 0; }
 
   template <typename Input>
   __device__ void Prepare(const Input& input, KeyOrder<Key> order, uint32_t bytes) const {
-    const uint32_t count = chunks.size();
+    const uint32_t count = chunks.size(), tiles = chunks.tile_count();
     for (uint32_t c = blockIdx.x; c < count; c += gridDim.x) {
-      ListTiles(chunks[c]);
-      Count(input, order, bytes, c);
+      for (int byte = 0; byte < kBytes; ++byte) CountOf(c, byte) = 0;
     }
     SyncGrid();
-    for (uint32_t i = blockIdx.x; i < count * kBytes; i += gridDim.x) {
-      const uint32_t c = i % count, byte = i / count;
-      const Chunk chunk = chunks[c];
-      if (chunk.first != c || (bytes >> byte & 1) == 0) continue;
-      uint32_t* rows = CountsOf(byte, c);
-      const auto read = [&](int at, auto& four) { return four = LoadPacket<4>(rows + at), true; };
-      rows[threadIdx.x] = chunk.segment_begin + Block::Start(chunk.count, 0, read);
+    for (uint32_t t = blockIdx.x; t < tiles; t += gridDim.x) BoxOf(t).Clear();
+    for (uint32_t c = blockIdx.x; c < count; c += gridDim.x) {
+      chunks.ListTiles(c);
+      Count(input, order, bytes, chunks[c]);
     }
     SyncGrid();
   }
@@ -68,29 +57,27 @@ struct StreamingRadix {
   __device__ void Pass(const Input& from, const Pairs<Key, Value>& to, Digit<Key> digit,
                        int pass) const {
     const uint32_t count = chunks.tile_count();
-    const auto tile_at = [&](uint32_t t) { return t < count ? tiles[t] : Tile{}; };
     const uint32_t counted = 2 * pass + 1, placed = counted + 1;
-    Tile tile = tile_at(blockIdx.x);
     for (uint32_t t = blockIdx.x; t < count; t += gridDim.x) {
-      const Tile next = tile_at(t + gridDim.x);
+      const RadixTile tile = chunks.tile(t);
       const Block block(digit, static_cast<int>(tile.span.length));
       const auto bin = block.Stage(from, tile.span.begin, [&](uint32_t items) {
         if (!tile.is_first) BoxOf(t).Put(items, counted);
       });
-      const uint32_t start = tile.is_first ? CountsOf(digit.byte, tile.first_chunk)[threadIdx.x]
-                                           : LookBack(t, counted);
+      const uint32_t start =
+          tile.is_first
+              ? tile.span.begin + BlockPrefixSum(CountOf(tile.first_chunk, digit.byte)).before
+              : LookBack(t, counted);
       BoxOf(t).Put(start + bin.count, placed);
       block.Write(to, bin, start);
-      tile = next;
     }
   }
 
  private:
-  /// That of this thread's digit.
+  /// These two are of this thread's digit.
   __device__ Box& BoxOf(int64_t tile) const { return boxes[tile * kRadix + threadIdx.x]; }
-
-  __device__ uint32_t* CountsOf(int64_t byte, uint32_t chunk) const {
-    return counts + (byte * chunks.size() + chunk) * kRadix;
+  __device__ uint32_t& CountOf(int64_t chunk, int byte) const {
+    return counts[(chunk * kBytes + byte) * kRadix + threadIdx.x];
   }
 
   /// Where a digit's items end in the tile before `tile`. All blocks are resident and take their
@@ -103,27 +90,15 @@ struct StreamingRadix {
     }
   }
 
-  /// Cuts a chunk into the fewest tiles. They are about equal, as each waits for the one before.
-  __device__ void ListTiles(const Chunk& chunk) const {
-    const uint32_t last = chunk.end - chunk.begin - 1;
-    const int64_t size = RoundUp(last / (last / Block::kTile + 1) + 1, Block::kGrain);
-    uint32_t t = chunk.first_tile;
-    for (int64_t begin = chunk.begin; begin < chunk.end; begin += size, ++t) {
-      const Span span{static_cast<uint32_t>(begin),
-                      static_cast<uint32_t>(Min(size, chunk.end - begin))};
-      if (threadIdx.x == 0) tiles[t] = {span, chunk.first, span.begin == chunk.segment_begin};
-      BoxOf(t).Clear();
-    }
-  }
-
   template <typename Input>
-  __device__ void Count(const Input& input, KeyOrder<Key> order, uint32_t bytes, uint32_t c) const {
-    // With 16 loads in flight for each thread, a sort of 2^24 ids took 4% longer.
+  __device__ void Count(const Input& input, KeyOrder<Key> order, uint32_t bytes,
+                        Chunk chunk) const {
+    // Loads in flight for each thread. Counting 2^26 keys took 1% longer with 16, and 6% with 64.
     constexpr int kItems = 32, kThreads = Block::kThreads;
-    auto& tally = DynamicShared<uint32_t[kBytes][kRadix]>();
+    // Padding is counted too, past the last digit. A branch for each atomic took 50% longer.
+    auto& tally = DynamicShared<uint32_t[kBytes][kRadix + 1]>();
     for (int byte = 0; byte < kBytes; ++byte) tally[byte][threadIdx.x] = 0;
     __syncthreads();
-    const Chunk chunk = chunks[c];
     for (int64_t i = int64_t{chunk.begin} + threadIdx.x; i < chunk.end; i += kItems * kThreads) {
       const auto held = static_cast<int>(Min<int64_t>(kItems, CeilDiv(chunk.end - i, kThreads)));
       Packet<decltype(input.key(0)), kItems> loaded{};
@@ -137,13 +112,16 @@ struct StreamingRadix {
         const Digit<Key> digit{order, __ffs(static_cast<int>(left)) - 1};
         MSHADOW_UNROLL
         for (int k = 0; k < kItems; ++k) {
-          if (k < held) atomicAdd(&tally[digit.byte][digit(keys[k])], 1U);
+          const uint32_t bin = digit(keys[k]);
+          atomicAdd(&tally[digit.byte][k < held ? bin : kRadix], 1U);
         }
       }
     }
     __syncthreads();
-    for (int byte = 0; byte < kBytes; ++byte)
-      CountsOf(byte, c)[threadIdx.x] = tally[byte][threadIdx.x];
+    for (int byte = 0; byte < kBytes; ++byte) {
+      const uint32_t items = tally[byte][threadIdx.x];
+      if (items > 0) atomicAdd(&CountOf(chunk.first, byte), items);
+    }
   }
 };
 
@@ -152,10 +130,11 @@ void StreamingSort(Call<gpu>& call, const SortJob<Key, Value, Input>& job) {
   using Method = StreamingRadix<Key, Value, EvenChunks>;
   const int resident = RadixBlocks<Method, Key, Value, Input>(call);
   const auto chunks = EvenChunks::For<typename Method::Block>(job.n, resident);
-  const int64_t blocks = CeilDiv(job.n, chunks.length);
+  const int64_t blocks = Min<int64_t>(resident, chunks.tiles);
   const ScratchScope::Frame frame(call);
   const auto spare = job.Spare(call);
-  LaunchRadix(call, job, spare, Method::InScratch(call, chunks, job.n, blocks), blocks);
+  LaunchRadix(call, job, spare, Method::InScratch(call, chunks, chunks.count, chunks.tiles),
+              blocks);
 }
 
 }  // namespace mshadow::detail

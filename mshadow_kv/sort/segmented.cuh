@@ -156,16 +156,11 @@ void SortSegments(Call<gpu>& call, const Pairs<Key, Value>& pairs, int64_t n,
   const auto job = InPlace(pairs, n, ascending);
   const int radix_blocks = RadixBlocks<Radix, Key, Value, Pairs<Key, Value>>(call);
   const int64_t long_items = Min(n, segments.longest()) > Sorter::kSlots ? n : 0;
-  ListedChunks listed{call.Scratch<ListedChunks::Header>(1), nullptr, 0, 0, Radix::Block::kTile};
-  if (long_items > 0) {
-    listed.length = RoundUp(CeilDiv(n, radix_blocks), Radix::Block::kTile);
-    listed.capacity = Min(segments.most, n / Sorter::kSlots) + radix_blocks;
-    listed.chunks = call.Scratch<Chunk>(listed.capacity);
-    call.Zero(listed.header, sizeof(ListedChunks::Header));
-  }
+  const auto listed = ListedChunks::InScratch<typename Radix::Block>(
+      call, long_items, Min(segments.most, n / Sorter::kSlots), radix_blocks);
   // All scratch is taken before the first key moves.
   const auto spare = Pairs<Key, Value>::InScratch(call, long_items);
-  const auto radix = Radix::InScratch(call, listed, long_items, listed.capacity);
+  const auto radix = Radix::InScratch(call, listed, listed.capacity, listed.tile_capacity);
 
   constexpr auto kKernel = ShortSegmentsKernel<Key, Value, Segments>;
   const int64_t blocks =

@@ -31,11 +31,13 @@ TYPED_TEST(SortByKeyOf, IsStableInBothDirections) {
   }
 }
 
-// On the H100, 1,081,344 pairs of 8 bytes are the most that stay on the chip.
+// On the H100, 1,081,344 pairs of 8 bytes are the most that stay on the chip, and twice as many the
+// most that make one tile for each block.
 TYPED_TEST(SortByKeyOf, IsStablePastAMillion) {
   if (!RunLargeCases()) GTEST_SKIP() << "large";
   for (const auto& [n, ascending] :
-       {std::pair(1081344, true), std::pair(1081345, true), std::pair(1200003, false)}) {
+       {std::pair(1081344, true), std::pair(1081345, true), std::pair(1200003, false),
+        std::pair(2162688, false), std::pair(2162689, true)}) {
     this->ExpectSorts(n, ascending);
   }
 }
