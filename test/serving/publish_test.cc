@@ -150,9 +150,12 @@ TEST_F(PublishTest, WorkersPublishTheirOwnKeysTogether) {
   std::mutex mutex;
   std::condition_variable arrived;
   std::map<int, std::map<int, std::string>> rounds;
+  TestStream streams[kWorkers];
   std::list<Table> tables;
   std::list<kv::Publisher> publishers;
   for (int w = 0; w < kWorkers; ++w) {
+    // compute-sanitizer 13.0 can fail when threads launch on one stream and wait for it.
+    Stream<xpu>* home = RunBriefly() ? streams[w].get() : stream();
     const auto all_gather = [&, w, round = 0](const std::string& own) mutable {
       std::unique_lock lock(mutex);
       auto& texts = rounds[round++];
@@ -162,7 +165,7 @@ TEST_F(PublishTest, WorkersPublishTheirOwnKeysTogether) {
       return std::vector{texts[0], texts[1], texts[2]};
     };
     publishers.emplace_back(path_, kv::PublishOptions{RowType::kFloat16, {w, kWorkers}, all_gather})
-        .Add("t", tables.emplace_back(Options(1), stream()), {w, kWorkers});
+        .Add("t", tables.emplace_back(Options(1), home), {w, kWorkers});
     Set(&tables.back(), KeysOf(90), static_cast<float>(w));
   }
   const auto publish = [&] {
