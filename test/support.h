@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <functional>
@@ -77,8 +78,8 @@ class TestAllocator : public Allocator {
 
   bool poison = true;
   int fail_in = -1;
-  int allocations = 0;
-  int live = 0;
+  std::atomic<int> allocations = 0;
+  std::atomic<int> live = 0;
 };
 
 // A stream that does not synchronise with any other.
