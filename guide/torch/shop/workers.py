@@ -25,4 +25,5 @@ publisher.publish()
 if dist.get_rank() == 0:
     torch.save(model.dense.state_dict(), f"{folder}/dense.pt")
     print(f"worker 0 holds {len(users.table)} users")
+dist.barrier()  # Gloo's threads must have let go of every tensor when Python exits.
 dist.destroy_process_group()
