@@ -13,8 +13,7 @@
 namespace mshadow {
 
 /// A source of memory for a Stream's scratch and for the tables made on that stream. It must
-/// outlive them, and threads that share them may call it at once. The stream's GPU is current
-/// during Allocate().
+/// outlive them. The stream's GPU is current during Allocate().
 class Allocator {
  public:
   virtual ~Allocator() = default;
